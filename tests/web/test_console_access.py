@@ -46,6 +46,8 @@ def paths(cli, data, host, panel):
     add(cli, MARKUP, "printf '%s%s<script>' HID DEN", "--id", "job", "--label", MARKUP)
     cli.ok("task", "edit", "job", "--before", f"# {MARKUP}")
     cli.spawn("task", "run", "job").communicate()
+    cli.spawn("script", "run", "a.py").communicate()
+    ((script_run,),) = cli.sql("select audit_key from script_runs")
     cli.ok("env", "set", "COOKIE", "--remark", MARKUP, input=f"HIDDEN{MARKUP}")
     cli.ok("hook", "set", "config.sh", input=f"# HIDDEN</textarea>{MARKUP}")
     cli.ok("app", "add", MARKUP, "--scope", "envs")
@@ -72,6 +74,8 @@ def paths(cli, data, host, panel):
         path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts.get(part[1], name)), page.path)
         if page.name.startswith("scripts.versions"):
             return f"{path}?path=owner_repo/b.py&version=1"
+        if page.name.startswith(("scripts.runs", "scripts.moves")):
+            return f"{path.replace('/runs/1/', f'/runs/{script_run}/')}?path=owner_repo"
         is_file = page.name in ("scripts.files.one", "scripts.files.edit", "scripts.files.download")
         return f"{path}?path=a.py" if is_file else f"{path}?new={repository.first}"
 

@@ -115,9 +115,8 @@ def _task_with_a_sandbox(scripts: Scripts, parts: Parts) -> TaskSummary | None:
 
 
 def _sandbox_with_grants(scripts: Scripts, parts: Parts) -> str | None:
-    actor, path = scripts.actor, "/".join(parts)
-    if place := actor.store.call("sandbox_of_path", project_id=actor.project_id, path=path):
+    if (place := scripts.pulled_place(parts)) and not place["is_trusted"]:
         return str(place["sandbox"])
     task = _task_with_a_sandbox(scripts, parts)
-    sandbox = sandbox_of(actor, task) if task else None
+    sandbox = sandbox_of(scripts.actor, task) if task else None
     return sandbox if sandbox and "/" in sandbox else None

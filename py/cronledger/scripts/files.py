@@ -67,6 +67,10 @@ class Scripts:
         """The subscription whose pulls write this file."""
         return self._row("script_owner", "/".join(parts)).get("subscription_id")
 
+    def pulled_place(self, parts: Parts) -> Row:
+        """The folder or single file of a subscription that the path is in, or holds. Or empty."""
+        return self._row("pulled_place", "/".join(parts))
+
     def write(self, parts: Parts, data: bytes, *, is_exact: bool = False) -> None:
         with self.recorder.change(parts):
             self._write(parts, data if is_exact else runnable("/".join(parts), data))
@@ -114,7 +118,8 @@ class Scripts:
         with self.recorder.change(parts):
             self.actor.store.until_committed(self._folder.renaming(parts, new_parts))
             # Outside of its sandbox, the owner's scripts would write through a link in it.
-            leaves = self.owner(parts) not in (None, self.owner(new_parts))
+            old, new = (self.pulled_place(each).get("place") for each in (parts, new_parts))
+            leaves = old not in (None, new)
             if leaves and (link := self._folder.first_link(parts)):
                 raise Refusal("pulled_folder_has_a_link", path=printable(link))
             for each, entry in self._files_at(parts):

@@ -50,11 +50,14 @@ select * from script_run_overview where project_id = :project_id and id = :id;
 select * from script_run_overview where project_id = :project_id and path = :path
 order by id desc limit 1;
 
--- name: sandbox_of_path
-select sandbox from sandbox_overview
-where project_id = :project_id and not is_trusted
-  and substr(:path || '/', 1, length(place) + 1) = place || '/'
-order by length(place) desc limit 1;
+-- name: pulled_place
+-- The one that a path lies in, or that lies in it.
+select place, sandbox, is_trusted from sandbox_overview
+where project_id = :project_id and (
+    substr(:path || '/', 1, length(place) + 1) = place || '/'
+    or substr(place, 1, length(:path) + 1) = :path || '/'
+)
+order by is_trusted, length(place) desc limit 1;
 
 -- name: put_script_version
 select put_script_version(:path, :origin, :digest, :size, :written_at_ms);

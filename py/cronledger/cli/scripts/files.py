@@ -19,6 +19,7 @@ from cronledger.cli.common.output import print_result, say
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts
+from cronledger.model.notices import give_notice
 from cronledger.runtime.context import NodeContext
 from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.store.base import Role
@@ -48,9 +49,9 @@ def move(options: GlobalOptions, path: str, target: str, yes: bool) -> None:
     """
     with opened_scripts(options) as scripts:
         parts = scripts.parts_of(path)
-        if (owner := scripts.owner(parts)) is not None:
-            _ask(Refusal("script_is_pulled", path=path, subscription=owner), yes=yes)
-        tasks = _agree_on_tasks(scripts, parts, yes=yes)
+        tasks = _users_of(scripts, parts)
+        pulled = [Refusal("script_is_pulled", path=path)] if scripts.pulled_place(parts) else []
+        _ask([*pulled, *_warning_of(path, tasks)], yes=yes)
         new_path = "/".join(scripts.move(parts, target))
     status = "unchanged" if new_path == "/".join(parts) else "moved"
     record = {"status": status, "path": path, "new_path": new_path, "tasks": list(tasks)}
@@ -67,32 +68,34 @@ def remove(options: GlobalOptions, path: str, yes: bool) -> None:
     """Delete a script, or a folder with all that is in it. It first names the tasks that use it."""
     with opened_scripts(options) as scripts:
         parts = scripts.parts_of(path)
-        tasks = _agree_on_tasks(scripts, parts, yes=yes)
+        tasks = _users_of(scripts, parts)
+        _ask([*_warning_of(path, tasks)], yes=yes)
         scripts.remove(parts)
     lines = [f"removed: {path}. `cronledger script history` has its text.", *_lines_of(tasks)]
     record = {"status": "removed", "path": path, "tasks": list(tasks)}
     print_result(record, *lines, as_json=options.as_json)
 
 
-def _agree_on_tasks(scripts: Scripts, parts: Parts, *, yes: bool) -> dict[str, str]:
-    """Returns how each is shown, by its id."""
-    tasks = {task.id: f"{task.number} {task.name}" for task in tasks_using(scripts, parts)}
+def _users_of(scripts: Scripts, parts: Parts) -> dict[str, str]:
+    """How each task is shown, by its id."""
+    return {task.id: f"{task.number} {task.name}" for task in tasks_using(scripts, parts)}
+
+
+def _warning_of(path: str, tasks: dict[str, str]) -> Iterator[Refusal]:
     if tasks:
         names = [*tasks.values()][:_TASKS_NAMED] + ["…"] * (len(tasks) > _TASKS_NAMED)
-        path = "/".join(parts)
-        _ask(
-            Refusal("script_is_in_use", path=path, count=len(tasks), tasks=", ".join(names)),
-            yes=yes,
-        )
-    return tasks
+        yield Refusal("script_is_in_use", path=path, count=len(tasks), tasks=", ".join(names))
 
 
-def _ask(warning: Refusal, *, yes: bool) -> None:
-    if yes:
+def _ask(warnings: list[Refusal], *, yes: bool) -> None:
+    if yes or not warnings:
         return
     if not is_at_a_terminal():
-        raise warning
-    say(warning.sentence, sys.stderr)
+        for other in warnings[1:]:
+            give_notice(other.sentence)
+        raise warnings[0]
+    for warning in warnings:
+        say(warning.sentence, sys.stderr)
     require_agreement("Go on?", yes=False)
 
 

@@ -26,7 +26,7 @@ def _render(form: Form, template: str, files: Scripts, parts: Parts) -> Response
         template,
         parts=parts,
         tasks=tasks_using(files, parts),
-        is_pulled=files.owner(parts) is not None,
+        is_pulled=bool(files.pulled_place(parts)),
         cancel_url=_page_of(parts, is_folder=files.entry(parts).is_folder),
     )
 
