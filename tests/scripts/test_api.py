@@ -99,7 +99,7 @@ def test_a_script_keeps_its_mode_and_each_change_is_audited(cli, api, data):
     (script := data / "scripts/签到.sh").write_text("old")
     script.chmod(0o750)
     api.ok("PUT", "scripts", {"filename": "签到.sh", "content": "新\r\n"})
-    assert (script.read_bytes(), script.stat().st_mode & 0o777) == ("新\r\n".encode(), 0o750)
+    assert (script.read_bytes(), script.stat().st_mode & 0o777) == ("新\n".encode(), 0o750)
     api.ok("POST", "scripts", {"directory": "lib"})
     api.ok("PUT", "scripts/rename", {"filename": "签到.sh", "newFilename": "lib/a.sh"})
     (folder,) = api.ok("GET", "scripts")

@@ -29,7 +29,6 @@ def test_a_script_is_run_stopped_mended_and_moved(cli, scripts, me):
     me.click("Run now")
     me.sees("[COOKIE #2]", "#log")
     expect(page.locator("#log")).not_to_contain_text("妈妈")
-    page.screenshot(path=f"/tmp/dbg-{me.language}-1.png")
 
     me.click("Edit")
     me.field("Content").fill("echo mended\nexit 3\n")
@@ -38,6 +37,7 @@ def test_a_script_is_run_stopped_mended_and_moved(cli, scripts, me):
     me.click("Save and run")
     me.sees(me.say("Exit code {code}").format(code=3), "#script-run")
     me.sees("mended", "#log")
+    expect(me.field("Run for")).to_have_value("2-0")
     assert (scripts / "sign.sh").read_bytes() == b"echo mended\nexit 3\n"
     editor, output = (page.locator(each).bounding_box() for each in ("textarea", "#output"))
     is_beside = output["x"] >= editor["x"] + editor["width"]
@@ -45,13 +45,10 @@ def test_a_script_is_run_stopped_mended_and_moved(cli, scripts, me):
     assert (is_below, is_beside) == (me.language == "zh", me.language == "en")
     expect(page.locator("#log")).to_be_in_viewport()
     me.check()
-    page.screenshot(path=f"/tmp/dbg-{me.language}-2.png")
 
     me.click("Cancel")
-    page.screenshot(path=f"/tmp/dbg-{me.language}-3.png")
     me.click("Rename or move")
     me.sees("每日签到")
-    page.screenshot(path=f"/tmp/dbg-{me.language}-4.png")
     me.field("New path").fill("old/")
     me.click("Save")
     page.locator(".crumbs").get_by_text("old").click()

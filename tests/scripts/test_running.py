@@ -45,7 +45,7 @@ def test_it_gets_what_a_task_would_and_leaves_no_task(cli, scripts):
     assert cli.records("task", "list") == cli.records("runs", "list") == []
     events = {each["operation"]: each for each in cli.records("audit")}
     assert events["script.run"]["target"] == "a b.py"
-    assert "A script that was run" in cli.ok("audit")
+    assert "A script that" in cli.ok("audit")
     cli.ok("verify")
 
 

@@ -68,7 +68,7 @@ def test_a_task_is_added_with_every_field_and_an_untouched_form_changes_nothing(
 def test_a_refused_form_keeps_what_was_typed_and_says_why_beside_the_field(
     cli, owner, field, text, english, chinese
 ):
-    typed = {"name": "job", "command": "true", "after_hook": "echo </textarea>"} | {field: text}
+    typed = {"name": "job", "command": "true", "after_hook": "echo '</textarea>'"} | {field: text}
     for language, words in (("en", english), ("zh", chinese)):
         page = owner.send(f"{P}/tasks/new?lang={language}", **typed)
         assert (page.status, {name: page.value(name) for name in typed}) == (400, typed)

@@ -12,15 +12,17 @@ _STATUSES = {
         POST:subscriptions.edit.(disable|enable|remove) POST:subscriptions.pulls.(pull|release|stop)
         POST:tasks.read.archive POST:scripts.versions.* POST:.*take_pattern
         POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost
+        POST:scripts.runs.stop POST:scripts.moves.remove
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
     (200, 400, 200, 200): "GET:scripts.files.(add|upload)",
     (200, 400, 400, 200): "GET:tasks.edit.add",
     (303, 400, 303, 303): "POST:notifications.edit",
     (303, 400, 400, 303): "POST:scripts.files.add",
+    (303, 404, 404, 404): "POST:scripts.moves.move",
     (400, 400, 400, 200): """
         GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.audit
-        GET:runs.(log|one) GET:scripts.versions.(changes|history)
+        GET:runs.(log|one) GET:scripts.versions.(changes|history) GET:scripts.runs.output
     """,
     (400, 400, 400, 404): """
         GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back
@@ -28,7 +30,7 @@ _STATUSES = {
     """,
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",
-    (404, 400, 400, 404): "GET:scripts.files.(download|edit|one)",
+    (404, 400, 400, 404): "GET:scripts.files.(download|edit|one) GET:scripts.moves.*",
     (404, 404, 404, 303): "POST:tasks.read.(disable|enable|restore|start|stop)",
     (404, 404, 404, 404): """
         GET:subscriptions.pulls.differences POST:subscriptions.pulls.roll_back

@@ -42,6 +42,8 @@ def paths(cli, data, host, panel):
     """Something of every kind, with markup wherever text can go. Gives each page's path."""
     (data / "scripts" / "a.py").write_text(f"# {MARKUP}")
     (data / "scripts" / "<img src=x>.py").touch()
+    for folder in ("move", "remove"):
+        (data / "scripts" / folder).mkdir()
     cli.ok("adopt", panel, "--yes")
     add(cli, MARKUP, "printf '%s%s<script>' HID DEN", "--id", "job", "--label", MARKUP)
     cli.ok("task", "edit", "job", "--before", f"# {MARKUP}")
@@ -74,7 +76,9 @@ def paths(cli, data, host, panel):
         path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts.get(part[1], name)), page.path)
         if page.name.startswith("scripts.versions"):
             return f"{path}?path=owner_repo/b.py&version=1"
-        if page.name.startswith(("scripts.runs", "scripts.moves")):
+        if page.name.startswith("scripts.moves"):
+            return f"{path}?path={page.name.rpartition('.')[2]}"
+        if page.name.startswith("scripts.runs"):
             return f"{path.replace('/runs/1/', f'/runs/{script_run}/')}?path=owner_repo"
         is_file = page.name in ("scripts.files.one", "scripts.files.edit", "scripts.files.download")
         return f"{path}?path=a.py" if is_file else f"{path}?new={repository.first}"

@@ -35,11 +35,15 @@ def run_requested(
     store.call("limit_waits")
     follower = Follower(show, node)
     runner = Runner(node_context, node, lambda *_: None, give_notice)
-    if not node.run(lambda: _work(store, node, runner, run)):
+    run_to_its_end(store, node, lambda: _work(store, node, runner, run))
+    follower.finish()
+
+
+def run_to_its_end(store: Store, node: Node, work: Callable[[], None]) -> None:
+    if not node.run(work):
         store.break_off()
         Wakeup().wait(2.5)  # for the worker to let go of the connection
         raise Refusal("store_unreachable", cause=Phrase("ending_not_taken"))
-    follower.finish()
 
 
 def _work(store: Store, node: Node, runner: Runner, run: Row) -> None:

@@ -11,7 +11,7 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import log_path, open_log
 from cronledger.runtime.launch.start_failures import start_failure_of
-from cronledger.runtime.node.foreground import PASSING, TICK_SECONDS, Follower
+from cronledger.runtime.node.foreground import PASSING, TICK_SECONDS, Follower, run_to_its_end
 from cronledger.runtime.node.node_files import describe, name_of, write_node_file
 from cronledger.runtime.node.starts import Starts
 from cronledger.runtime.node.threads import Node
@@ -52,7 +52,9 @@ class ScriptRun:
         store.call("limit_waits")
         self._parent = None if show else os.getppid()
         follower = Follower(show, node) if show else None
-        node.run(lambda: self._work(run | _NO_TASK | {"secret_ref": envs_ref}, spec))
+        run_to_its_end(
+            store, node, lambda: self._work(run | _NO_TASK | {"secret_ref": envs_ref}, spec)
+        )
         if follower:
             follower.finish()
 
@@ -69,8 +71,19 @@ class ScriptRun:
             with suppress(OSError), open_log(log_path(self._node_context.home, run)) as log:
                 log.write(line)
             ending = Ending("failed", failure.reason)
-        with self._store.transaction():
-            self._store.call("finish_script_run", node=self._node.name, **ending._asdict())
+        while not (self._tell("finish_script_run", **ending._asdict()) or self._node.is_over):
+            self._node.work_wakeup.wait(TICK_SECONDS)
+
+    def _tell(self, routine: str, **facts: object) -> bool:
+        """False if the store cannot take it just now."""
+        try:
+            with self._store.transaction():
+                self._store.call(routine, node=self._node.name, **facts)
+        except Refusal as refusal:
+            if refusal.code not in PASSING:
+                raise
+            return False
+        return True
 
     def _watch(self, run: Row, spec: TaskSpec) -> Ending:
         store, node, since = self._store, self._node, uptime()
@@ -103,16 +116,7 @@ class ScriptRun:
         """Renews the lease, and says whether the run is to be stopped."""
         if self._parent not in (None, os.getppid()):
             return Ending("cancelled", "shutdown")
-        is_asked = self._node.is_stopping
-        try:
-            if uptime() - self._renewed_at >= _RENEW_SECONDS:
-                with self._store.transaction():
-                    self._store.call("renew_script_run", node=self._node.name)
-                self._renewed_at = uptime()
-            is_asked |= bool(
-                self._store.call("script_run", **self._key).get("stop_requested", True)
-            )
-        except Refusal as refusal:
-            if refusal.code not in PASSING:
-                raise
-        return self._node.stop_as if is_asked else None
+        if uptime() - self._renewed_at >= _RENEW_SECONDS and self._tell("renew_script_run"):
+            self._renewed_at = uptime()
+        is_asked = self._store.call("script_run", **self._key).get("stop_requested", True)
+        return self._node.stop_as if is_asked or self._node.is_stopping else None

@@ -5,6 +5,7 @@ from typing import Any
 
 from flask import Response, after_this_request, jsonify, request
 
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts, parts_of
 from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
 from cronledger.runs import script_runs
@@ -28,9 +29,7 @@ def shown_run(context: RequestContext, files: Scripts, parts: Parts) -> dict[str
         "is_script": True,
         "run": run,
         "piece": _piece(context, run, None) if run and not is_refresh else None,
-        "accounts": []
-        if is_refresh
-        else script_runs.accounts_for(files, context.secret_store, parts),
+        "accounts": [] if is_refresh else _accounts(context, files, parts),
     }
 
 
@@ -83,6 +82,15 @@ def stop(context: RequestContext, run_id: int) -> Response:
     run = script_runs.find_script_run(context.actor, run_id)
     script_runs.stop_script_run(context.actor, run)
     return go_to(way_back())
+
+
+def _accounts(context: RequestContext, files: Scripts, parts: Parts) -> list[script_runs.Account]:
+    try:
+        return script_runs.accounts_for(files, context.secret_store, parts)
+    except Refusal as refusal:
+        if refusal.code.startswith("store_"):
+            raise
+        return []  # a script can be edited while the secrets are out of reach, and a run says so
 
 
 def _piece(context: RequestContext, run: Row, start: int | None) -> Piece | None:
