@@ -19,7 +19,7 @@ _STATUSES = {
     (200, 400, 400, 200): "GET:tasks.edit.add",
     (303, 400, 303, 303): "POST:notifications.edit",
     (303, 400, 400, 303): "POST:scripts.files.add",
-    (303, 404, 404, 404): "POST:scripts.moves.move",
+    (409, 400, 400, 409): "POST:scripts.moves.move",  # scripts.files.add has taken those names
     (400, 400, 400, 200): """
         GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.audit
         GET:runs.(log|one) GET:scripts.versions.(changes|history) GET:scripts.runs.output
