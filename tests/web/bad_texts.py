@@ -16,7 +16,7 @@ _STATUSES = {
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
     (200, 400, 200, 200): "GET:scripts.files.(add|upload)",
-    (200, 400, 400, 200): "GET:tasks.edit.add",
+    (200, 400, 400, 200): "GET:tasks.edit.add GET:scripts.moves.*",
     (303, 400, 303, 303): "POST:notifications.edit",
     (303, 400, 400, 303): "POST:scripts.files.add",
     (409, 400, 400, 409): "POST:scripts.moves.move",  # scripts.files.add has taken those names
@@ -30,7 +30,7 @@ _STATUSES = {
     """,
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",
-    (404, 400, 400, 404): "GET:scripts.files.(download|edit|one) GET:scripts.moves.*",
+    (404, 400, 400, 404): "GET:scripts.files.(download|edit|one)",
     (404, 404, 404, 303): "POST:tasks.read.(disable|enable|restore|start|stop)",
     (404, 404, 404, 404): """
         GET:subscriptions.pulls.differences POST:subscriptions.pulls.roll_back
