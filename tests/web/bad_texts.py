@@ -12,15 +12,17 @@ _STATUSES = {
         POST:subscriptions.edit.(disable|enable|remove) POST:subscriptions.pulls.(pull|release|stop)
         POST:tasks.read.archive POST:scripts.versions.* POST:.*take_pattern
         POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost
+        POST:scripts.runs.stop POST:scripts.moves.remove
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
     (200, 400, 200, 200): "GET:scripts.files.(add|upload)",
-    (200, 400, 400, 200): "GET:tasks.edit.add",
+    (200, 400, 400, 200): "GET:tasks.edit.add GET:scripts.moves.*",
     (303, 400, 303, 303): "POST:notifications.edit",
     (303, 400, 400, 303): "POST:scripts.files.add",
+    (409, 400, 400, 409): "POST:scripts.moves.move",  # scripts.files.add has taken those names
     (400, 400, 400, 200): """
         GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.records.audit
-        GET:runs.(log|one) GET:scripts.versions.(changes|history)
+        GET:runs.(log|one) GET:scripts.versions.(changes|history) GET:scripts.runs.output
     """,
     (400, 400, 400, 404): """
         GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back

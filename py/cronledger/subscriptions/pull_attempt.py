@@ -86,6 +86,7 @@ class Attempt:
             lines = filter_lines(self.actor, head)
             deps = Folder(data_folder(home, self.actor.project_id, scripts.path) / "deps")
             plan = plan_of(commit, place, lines, repository, scripts, deps, programs)
+            plan.mend_line_ends(repository)
             note_unmatched(home, self.attempt, plan.unmatched)
             unmatched = [str(each.phrase) for each in plan.unmatched]
             content_digest = plan.content_digest(head, rules)

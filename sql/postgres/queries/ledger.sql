@@ -57,7 +57,9 @@ select item, number, name, is_removed from audit_names
 where project_id = :project_id and kind = :kind order by name;
 
 -- name: audit_page
-select (event).*, times, first_at_ms, older_key, things_json, thing_count, secret_ref
+select
+    (event).*, times, first_at_ms, older_key, things_json, thing_count, secret_ref, by_script,
+    script_started_by
 from audit_page(
     :project_id, :before, :most, :utc_offset_ms, :since_ms, :until_ms, :by, :task_id, :kind, :unfolded
 );

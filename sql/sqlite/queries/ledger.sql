@@ -142,7 +142,7 @@ with matching as not materialized (
     from readable_audit_events
     where reader_id = :subject_id and coalesce(project_id = :project_id, true)
       and +occurred_at_ms >= :since_ms and +occurred_at_ms < :until_ms
-      and (:by is null or :by = iif(by_run is null, subject_id, 'run'))
+      and (:by is null or :by = iif(subject_id glob 'run/*', 'run', subject_id))
       and (:task_id is null or audit_key in (
           select audit_key from task_events where project_id = :project_id and task_id = :task_id
       ))
@@ -194,8 +194,11 @@ select
         )
         where shown.operation glob replace(kind, 'run', 'task') || '.*' and (kind, item) <> ('grant', 'key')
     ) as thing_count,
-    (select secret_ref from environments where audit_key = shown.audit_key) as secret_ref
+    (select secret_ref from environments where audit_key = shown.audit_key) as secret_ref,
+    script_run.target as by_script, script_run.subject_id as script_started_by
 from lines cross join audit_trail as shown on shown.audit_key = lines.audit_key
+left join audit_events as script_run on script_run.audit_key
+    = iif(shown.subject_id glob 'run/0/*', cast(substr(shown.subject_id, 7) as integer), null)
 order by lines.audit_key desc;
 
 -- name: run_actor

@@ -56,6 +56,7 @@ REASONS = {
     "scripts_folder_missing": "The scripts folder is not there.",
     "program_missing": "The program that runs it is not installed.",
     "account_missing": "It names an account that the variable does not have.",
+    "hook_unreadable": "config.sh or a hook has a syntax error. The log begins with its line.",
     "environment_too_large": "Its variables are too large.",
     "start_failed": "It could not be started.",
 }
@@ -66,6 +67,7 @@ SHORT_REASONS = {
     "merged": "Another was queued",
     "downtime": "No scheduler was running",
     "output_matched": "Its output matched",
+    "hook_unreadable": "Error in a hook",
     "pattern_too_slow": "Pattern too slow",
     "pattern_not_applied": "Pattern not applied",
 }

@@ -48,6 +48,10 @@ class Sentences:
         return version_of(event["secret_ref"]) if event["times"] == 1 else None
 
     def _doer(self, event: Row) -> Markup:
+        if event["by_script"]:
+            script = self._claimed("script", event["by_script"])
+            said = escape(_("The script {script}, run by {who},"))
+            return said.format(script=script, who=event["script_started_by"])
         if not event["by_run"]:
             return Markup("<b>{}</b>").format(display.who(event["subject_id"], event))
         task = _link(event["by_task_name"], "tasks.read.one", task=event["by_task"])
