@@ -1450,7 +1450,7 @@ CREATE VIEW ql3.audit_trail AS
 
 COMMENT ON VIEW ql3.audit_trail IS 'This view shows each audit event, with what it really touched and whose act it was.';
 
-CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint DEFAULT 0, since_ms bigint DEFAULT 0, until_ms bigint DEFAULT '9223372036854775807'::bigint, by_subject text DEFAULT NULL::text, of_task text DEFAULT NULL::text, of_kind text DEFAULT NULL::text, unfolded text DEFAULT NULL::text) RETURNS TABLE(event ql3.audit_trail, times bigint, first_at_ms bigint, older_key bigint, things_json text, thing_count bigint, secret_ref text)
+CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint DEFAULT 0, since_ms bigint DEFAULT 0, until_ms bigint DEFAULT '9223372036854775807'::bigint, by_subject text DEFAULT NULL::text, of_task text DEFAULT NULL::text, of_kind text DEFAULT NULL::text, unfolded text DEFAULT NULL::text) RETURNS TABLE(event ql3.audit_trail, times bigint, first_at_ms bigint, older_key bigint, things_json text, thing_count bigint, secret_ref text, by_script text, script_started_by text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
@@ -1474,7 +1474,10 @@ begin
         from readable_audit_events
         where coalesce(project_id = $1, true)
           and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
-          and (by_subject is null or by_subject = case when by_run is null then subject_id else 'run' end)
+          and (
+              by_subject is null
+              or by_subject = case when subject_id like 'run/%' then 'run' else subject_id end
+          )
           and (of_task is null or audit_key in (
               select audit_key from task_events where project_id = $1 and task_id = of_task
           ))
@@ -1511,9 +1514,12 @@ begin
             order by audit_key desc limit 1
         ),
         things.listed, things.counted,
-        (select secret_ref::text from environments where audit_key = lines.audit_key)
+        (select secret_ref::text from environments where audit_key = lines.audit_key),
+        script_run.target::text, script_run.subject_id::text
     from lines
     cross join lateral (select * from audit_trail where audit_key = lines.audit_key offset 0) as shown
+    left join audit_events as script_run
+        on script_run.audit_key = substring(shown.subject_id from '^run/0/([0-9]{1,18})')::bigint
     cross join lateral (
         select (json_agg(json_build_array(item, name)) filter (where place <= 3))::text as listed,
             count(*) as counted

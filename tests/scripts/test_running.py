@@ -32,7 +32,7 @@ def ended(owner, path):
     return wait_for(look)
 
 
-def test_it_gets_what_a_task_would_and_leaves_no_task(cli, scripts):
+def test_it_gets_what_a_task_would_and_leaves_no_task(cli, scripts, owner):
     add_cookies(cli)
     cli.ok("hook", "set", "config.sh", input="export OTHER=hooked\n")
     (scripts / "a b.py").write_text(
@@ -45,7 +45,9 @@ def test_it_gets_what_a_task_would_and_leaves_no_task(cli, scripts):
     assert cli.records("task", "list") == cli.records("runs", "list") == []
     events = {each["operation"]: each for each in cli.records("audit")}
     assert events["script.run"]["target"] == "a b.py"
-    assert "A script that" in cli.ok("audit")
+    assert "A script" in cli.ok("audit")
+    trail = owner.get(f"{P}/audit?by=run").text
+    assert f"The script a b.py , run by {cli.first_user}, changed variables" in trail
     cli.ok("verify")
 
 

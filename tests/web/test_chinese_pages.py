@@ -23,7 +23,7 @@ TYPED = "owner first operator phone COOKIE axios a.py b.py owner_repo config.sh"
 TYPED += "key access_token text title content".split()  # as the services' own forms name them
 NOT_CRAWLED = """
     common.assets.static_file access.account.log_in access.first_visit.set_up upkeep.home
-    tasks.edit.preview runs.log
+    tasks.edit.preview runs.log scripts.runs.output
 """.split()
 
 

@@ -7112,7 +7112,7 @@ create function audit_page(
 )
 returns table (
     event audit_trail, times bigint, first_at_ms bigint, older_key bigint, things_json text,
-    thing_count bigint, secret_ref text
+    thing_count bigint, secret_ref text, by_script text, script_started_by text
 )
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
 set plan_cache_mode = force_generic_plan as $$
@@ -7134,7 +7134,10 @@ begin
         from readable_audit_events
         where coalesce(project_id = $1, true)
           and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
-          and (by_subject is null or by_subject = case when by_run is null then subject_id else 'run' end)
+          and (
+              by_subject is null
+              or by_subject = case when subject_id like 'run/%' then 'run' else subject_id end
+          )
           and (of_task is null or audit_key in (
               select audit_key from task_events where project_id = $1 and task_id = of_task
           ))
@@ -7171,9 +7174,12 @@ begin
             order by audit_key desc limit 1
         ),
         things.listed, things.counted,
-        (select secret_ref::text from environments where audit_key = lines.audit_key)
+        (select secret_ref::text from environments where audit_key = lines.audit_key),
+        script_run.target::text, script_run.subject_id::text
     from lines
     cross join lateral (select * from audit_trail where audit_key = lines.audit_key offset 0) as shown
+    left join audit_events as script_run
+        on script_run.audit_key = substring(shown.subject_id from '^run/0/([0-9]{1,18})')::bigint
     cross join lateral (
         select (json_agg(json_build_array(item, name)) filter (where place <= 3))::text as listed,
             count(*) as counted
