@@ -3350,7 +3350,7 @@ begin
     where not exists (
         select from current_authority join environments using (audit_key, project_id)
         where project_id = new.project_id and position = new.position
-          and operation in ('env.edit', 'env.restore')
+          and operation in ('env.edit', 'env.restore', 'env.undo')
     );
     perform refuse('base_is_a_living_version')
     where new.base_position >= new.position or base_depth is null;
@@ -3363,7 +3363,7 @@ COMMENT ON FUNCTION ql3.environment_bases_guard() IS 'This guard lets the event 
 CREATE FUNCTION ql3.environments_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
 declare
     before  current_environments;
     allowed text := (
@@ -3386,6 +3386,13 @@ begin
     from whole_copies where copy_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('env_undo_names_a_version') from audit_events as event
+    where audit_key = new.audit_key and allowed = 'env.undo' and not exists (
+        select from environments
+        where secret_ref = secret_ref(
+            new.project_id, 'environment', substring(event.target from '^[1-9][0-9]{0,8}$')::integer
+        )
+    );
     perform refuse('envs_are_migrated_once')
     where allowed in ('env.keep', 'env.apply') and before.is_migrated;
     perform refuse('environment_keeps_its_origin')
@@ -3401,7 +3408,7 @@ begin
         is distinct from secret_ref(new.project_id, 'environment', issued_secret_version());
     perform require_known_key() where allowed not in ('env.apply', 'env.rollback');
     return new;
-end $$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.environments_guard() IS 'This guard checks that a version of the Envs comes next in order, is covered by an allowed event of its own and names a secret of its Project.';
 

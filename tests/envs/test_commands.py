@@ -4,6 +4,7 @@ import sqlite3
 
 import pytest
 
+from tests.support.envs import accounts
 from tests.support.panels import add_envs
 
 
@@ -19,7 +20,7 @@ def cookie(cli):
 
 
 def test_an_account_keeps_its_id_remark_and_place(cli):
-    before = cli.records("env", "list")
+    before = accounts(cli)
     assert before[1] == {
         "id": 2,
         "name": "COOKIE",
@@ -29,7 +30,7 @@ def test_an_account_keeps_its_id_remark_and_place(cli):
         "remark": "user b",
     }
     cli.ok("env", "set", "COOKIE", "--row", 2, input=b"\xef\xbb\xbfB\r\n")
-    assert (cookie(cli), cli.records("env", "list")) == ("a&B&c", before)
+    assert (cookie(cli), accounts(cli)) == ("a&B&c", before)
     assert {task["revision"] for task in cli.records("task", "list")} == {2}
 
 

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from cronledger.envs import history
 from tests.support.console_client import P
 
 V = f"{P}/variables"
@@ -56,30 +55,34 @@ def test_accounts_are_pasted_moved_disabled_and_removed_and_each_is_undone(cli, 
     assert "ASCII letters" in owner.send(f"{V}/2", name="1 bad").about("name")
 
 
-def test_the_historys_undo_spares_what_is_written_as_the_page_is_made(
-    cli, owner, accounts, monkeypatch
+def test_bringing_a_version_back_lists_what_it_loses_and_spares_what_came_since(
+    cli, owner, accounts
 ):
-    def read_and_then_write(*arguments, read=history.history):
-        entries = list(read(*arguments))
-        cli.ok("env", "set", "COOKIE", "--row", 1, input="a=bot;")
-        return entries
-
-    owner.press(f"{V}/3/disable")
-    monkeypatch.setattr(history, "history", read_and_then_write)
-    assert owner.post(owner.get(f"{V}/history").button("version=1&")).status == 409
-    assert value(cli) == "a=bot;&b=2;"
+    owner.save(f"{V}/2", value="b=new;", remark="妈妈")
+    link = next(url for url in owner.get(f"{V}/history").links if "/1/restore" in url)
+    asked = owner.get(link)
+    assert "COOKIE 妈妈 #2 loses its present value" in asked.text
+    assert ("b=new" in asked.html, value(cli)) == (False, "a=1;&b=new;&c=3;")
+    cli.ok("env", "set", "COOKIE", "--row", 1, input="a=bot;")
+    assert owner.post(asked.button("/restore")).status == 409
+    page = owner.press(owner.get(link).button("/restore"))
+    assert ("Brought back version 1" in page.text, value(cli)) == (True, "a=1;&b=2;&c=3;")
 
 
 def test_neither_an_edit_nor_an_undo_loses_what_a_bot_has_written_since(cli, owner, accounts):
     opened, changed = owner.get(f"{V}/1"), owner.press(f"{V}/3/disable")
     cli.ok("env", "set", "COOKIE", "--row", 1, input="a=bot;")
-    assert owner.post(*changed.undo).status == 409
+    owner.undo(changed)
     conflict = owner.send(f"{V}/1", opened, value="a=mine;")
-    assert (conflict.status, "a=bot" in conflict.html, value(cli)) == (409, False, "a=bot;&b=2;")
+    assert (conflict.status, "a=bot" in conflict.html, value(cli)) == (
+        409,
+        False,
+        "a=bot;&b=2;&c=3;",
+    )
     owner.save(f"{V}/1", conflict)
-    assert value(cli) == "a=mine;&b=2;"
-    owner.press(owner.get(f"{V}/history").button("version=1&"))
-    assert value(cli) == "a=1;&b=2;&c=3;"
+    assert value(cli) == "a=mine;&b=2;&c=3;"
+    refused = owner.get(f"{V}/history/3/undo?lang=zh")
+    assert (refused.status, "COOKIE #1 的值之后又被修改过" in refused.text) == (409, True)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from cronledger.cli.common.table import width_of
+from tests.support.envs import accounts
 from tests.support.panels import add_envs, edit
 
 ASKED = "[y/N]: "
@@ -115,13 +116,13 @@ def question(terminal, command):
 
 @pytest.mark.long
 def test_a_script_is_told_what_went_and_how_to_get_it_back(cli, drastic):
-    before = cli.records("env", "list")
+    before = accounts(cli)
     agreed = [] if drastic[1] in ("remove", "restore") else ["--yes"]
     result = cli.run(*drastic, *agreed, input="secret-z")
     assert (result.exit_code, "COOKIE  row 3" in result.stderr) == (0, True)
     assert "secret-" not in result.output
     cli.ok(*re.search(r"cronledger (env restore \d+)", result.stderr)[1].split())
-    assert (cookie(cli), cli.records("env", "list")) == ("a&b&mine", before)
+    assert (cookie(cli), accounts(cli)) == ("a&b&mine", before)
 
 
 @pytest.mark.only("sqlite")

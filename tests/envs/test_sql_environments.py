@@ -105,3 +105,14 @@ def test_an_envelopes_rules(db):
     decide(db, "env.edit")
     with db.refuses("envelope_is_well_formed"):
         keep(db, secret_ref(), nonce=b"short")
+
+
+@pytest.mark.parametrize("target", [None, "2", "01", "x", "9" * 30])
+def test_an_undo_names_a_version_of_the_line(db, target):
+    edit_environment(db)
+    db.ask("record_decision", "admin", operation="env.undo", project_id="p", target=target)
+    with db.refuses("env_undo_names_a_version"):
+        db.insert("environments", entry(db))
+    db.ask("record_decision", "admin", operation="env.undo", project_id="p", target="1")
+    db.insert("environments", entry(db))
+    db.call("build_on", base_ref=secret_ref(1))

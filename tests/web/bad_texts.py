@@ -11,7 +11,7 @@ _STATUSES = {
         POST:envs.rows.(disable|enable|remove) POST:scripts.files.edit POST:scripts.hooks.*
         POST:subscriptions.edit.(disable|enable|remove) POST:subscriptions.pulls.(pull|release|stop)
         POST:tasks.read.archive POST:scripts.versions.* POST:.*take_pattern
-        POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost
+        POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost POST:envs.history.undo
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
     (200, 400, 200, 200): "GET:scripts.files.(add|upload)",
@@ -24,8 +24,9 @@ _STATUSES = {
     """,
     (400, 400, 400, 404): """
         GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back
-        GET:scripts.versions.(download|one) POST:envs.history.restore
+        GET:scripts.versions.(download|one)
     """,
+    (400, 400, 400, 409): "POST:envs.history.restore",
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",
     (404, 400, 400, 404): "GET:scripts.files.(download|edit|one)",

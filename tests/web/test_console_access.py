@@ -64,6 +64,7 @@ def paths(cli, data, host, panel):
         "channel": "phone",
         "run_id": 1,
         "row_id": row_id,
+        "version": cli.result("env", "history", "--limit", 1)["version"],
         "subscription_id": 1001,
     }
 

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cronledger.model.accounts import IDENTITY
+from cronledger.model.accounts import identity_of
 from cronledger.model.environment import NO_DETAILS, Bundle, EnvRow
 
 _MOMENTS_MS = 60_000
@@ -32,7 +32,7 @@ def account_changes(before: Bundle, after: Bundle, now_ms: int) -> list[AccountC
             change,
             digest(row.name),
             digest(row.value),
-            digest(identity) if (identity := _identity_of(row)) else None,
+            digest(identity) if (identity := identity_of(row.value)) else None,
             digest(row.remark) if row.remark else None,
             _created_at_ms(before, row),
         )
@@ -55,22 +55,18 @@ def _changed_rows(before: Bundle, after: Bundle, now_ms: int) -> Iterator[tuple[
     if taken_out:
         # A tool may add the renewed cookie first, or remove a second copy of an account.
         in_use = [row for row in after.rows if row.enabled and row.id in old]
-        identities = {(row.name, _identity_of(row)) for row in in_use}
+        identities = {(row.name, identity_of(row.value)) for row in in_use}
         newest_by_remark = {
             (row.name, row.remark): row.id
             for row in sorted(in_use)
             if row.remark and (_created_at_ms(after, row) or 0) > now_ms - _MOMENTS_MS
         }
         for row, change in taken_out:
-            if identity := _identity_of(row):
+            if identity := identity_of(row.value):
                 is_superseded = (row.name, identity) in identities
             else:
                 is_superseded = newest_by_remark.get((row.name, row.remark or ""), 0) > row.id
             yield row, "other" if is_superseded else change
-
-
-def _identity_of(row: EnvRow) -> str | None:
-    return ";".join(sorted(set(IDENTITY.findall(row.value or "")))) or None
 
 
 def _created_at_ms(bundle: Bundle, row: EnvRow) -> int | None:

@@ -1,8 +1,9 @@
 """A variable's accounts as `desi` and `conc` count them: by every `&`, and not by rows."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from cronledger.model.accounts import identity_of
 from cronledger.model.environment import EnvRow
 
 
@@ -24,3 +25,24 @@ def split_warnings(rows: Iterable[EnvRow]) -> dict[str, str]:
         for name, count in row_counts.items()
         if 1 < count < accounts[name]
     }
+
+
+def doubles(rows: Iterable[EnvRow]) -> dict[EnvRow, int]:
+    """Each active row whose account an earlier one has too, with the id of that one."""
+    firsts: dict[tuple[str | None, str], int] = {}
+    found = {
+        row: firsts.setdefault((row.name, identity), row.id)
+        for row in rows
+        if row.is_active and (identity := identity_of(row.value))
+    }
+    return {row: first for row, first in found.items() if first != row.id}
+
+
+def account_warnings(rows: Sequence[EnvRow]) -> list[str]:
+    """At most one of each kind for a variable."""
+    doubled = {
+        row.name: f"Warning: rows {first} and {row.id} of {row.name} look like one account, which"
+        " would run twice. `env list` shows them."
+        for row, first in doubles(rows).items()
+    }
+    return [*split_warnings(rows).values(), *doubled.values()]

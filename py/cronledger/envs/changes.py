@@ -1,10 +1,11 @@
 """How one version of the Envs differs from another, row by row."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypedDict
 
-from cronledger.model.environment import EnvRow
+from cronledger.model.environment import Bundle, EnvRow
+from cronledger.runtime.masking.masked_remarks import Remarks
 
 _Key = tuple[int, str | None]
 
@@ -15,6 +16,7 @@ class ChangedRow(TypedDict):
     id: int
     name: str | None
     what: list[str]
+    remark: str  # masked
 
 
 class RowChange(NamedTuple):
@@ -27,8 +29,17 @@ class RowChange(NamedTuple):
             return True
         return not {"removed", "value", "disabled"}.isdisjoint(self.what)
 
-    def shown(self) -> ChangedRow:
-        return ChangedRow(id=self.row.id, name=self.row.name, what=list(self.what))
+
+def shown_changes(
+    changes: Sequence[RowChange], *versions: Bundle, remarks: Remarks | None = None
+) -> list[ChangedRow]:
+    """Remarks are masked by the values of those versions, or else of the changed rows."""
+    remarks = remarks or Remarks()
+    versions = versions or (Bundle([change.row for change in changes]),)
+    return [
+        ChangedRow(id=row.id, name=row.name, what=list(what), remark=remarks.of(row, *versions))
+        for row, what in changes
+    ]
 
 
 def row_changes(

@@ -1,9 +1,10 @@
-"""The versions of a Project's Envs: who changed which rows, and bringing one back."""
+"""The versions of a Project's Envs: who changed which rows, and going back."""
 
 from collections.abc import Iterator
 from functools import lru_cache
 
-from cronledger.envs.changes import ChangedRow, row_changes
+from cronledger.envs.changes import ChangedRow, row_changes, shown_changes
+from cronledger.envs.undoing import take_back
 from cronledger.envs.versions import MOST_ENTRIES, Ask, EnvChange, revise, version_of
 from cronledger.keys.env_chain import read_chain
 from cronledger.keys.secret_ref import SecretRef
@@ -12,11 +13,8 @@ from cronledger.ledger.actors import RunAct, run_act
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.masking.masked_remarks import Remarks
+from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-
-
-class ChangedAccount(ChangedRow):
-    remark: str  # masked
 
 
 class HistoryRow(RunAct):
@@ -26,7 +24,8 @@ class HistoryRow(RunAct):
     occurred_at_ms: int
     event_id: str
     restored_version: int | None
-    changes: list[ChangedAccount] | None  # none if this version, or the one before, cannot be read
+    undone_version: int | None
+    changes: list[ChangedRow] | None  # none if this version, or the one before, cannot be read
     unreadable: str | None  # and then the code that says why
     pruned: bool
 
@@ -54,15 +53,14 @@ def history(
                 raise Refusal("secret_pruned", version=version_of(entry["secret_ref"]))
             after, before = opened(entry["secret_ref"]), opened(entry["earlier_secret_ref"])
             repinned = before.pinned_ids ^ after.pinned_ids
-            changes = [
-                ChangedAccount(**change.shown(), remark=remarks.of(change.row, before, after))
-                for change in row_changes(before.rows, after.rows, repinned)
-            ]
+            differences = row_changes(before.rows, after.rows, repinned)
+            changes = shown_changes(differences, before, after, remarks=remarks)
         except Refusal as refusal:
             if not refusal.code.startswith(("secret_", "vault_lacks_secret")):
                 raise
             unreadable = refusal.code
         restored = entry["restored_version"] or ""
+        undone = entry["undone_version"]
         yield HistoryRow(
             **run_act(actor.store, entry["subject_id"]),
             version=version_of(entry["secret_ref"]),
@@ -71,13 +69,14 @@ def history(
             occurred_at_ms=entry["occurred_at_ms"],
             event_id=entry["event_id"],
             restored_version=int(restored) if restored.isdecimal() else None,
+            undone_version=int(undone) if undone else None,
             changes=changes,
             unreadable=unreadable,
             pruned=bool(entry["is_pruned"]),
         )
 
 
-def newest_version(actor: Actor) -> int | None:
+def _newest_version(actor: Actor) -> int | None:
     return version_of(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
 
 
@@ -88,21 +87,51 @@ def restore(
     ask: Ask[None] | None = None,
     *,
     after_version: int | None = None,
+    dry_run: bool = False,
 ) -> EnvChange[None]:
     """Append a new version with the rows of an old one. One after `after_version` is a conflict."""
-    secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
 
     def take_old_rows(bundle: Bundle) -> None:
-        asked = {"project_id": actor.project_id, "secret_ref": secret_ref}
-        found = actor.store.call("environment_version", **asked)
-        if not found:
-            raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
-        if found["is_pruned"]:
-            raise Refusal("secret_pruned", version=version)
-        if after_version is not None and after_version != newest_version(actor):
+        secret_ref, _ = _find_version(actor, version)
+        if after_version is not None and after_version != (_newest_version(actor) or 0):
             raise Refusal("envs_edited_meanwhile")
         old = secret_store.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
         bundle.details = old.details
 
-    return revise(actor, secret_store, take_old_rows, "env.restore", target=str(version), ask=ask)
+    target = str(version)
+    return revise(
+        actor, secret_store, take_old_rows, "env.restore", target=target, ask=ask, dry_run=dry_run
+    )
+
+
+def undo(
+    actor: Actor,
+    secret_store: SecretStore,
+    version: int,
+    ask: Ask[None] | None = None,
+    *,
+    dry_run: bool = False,
+) -> EnvChange[None]:
+    """Append a new version without the change that an old one made, and with all later ones."""
+
+    def edit(bundle: Bundle) -> None:
+        secret_ref, found = _find_version(actor, version)
+        if found["earlier_is_pruned"]:
+            raise Refusal("secret_pruned", version=version_of(found["earlier_secret_ref"]))
+        before = secret_store.open(found["earlier_secret_ref"])
+        take_back(bundle, before, secret_store.open(secret_ref), version)
+
+    return revise(
+        actor, secret_store, edit, "env.undo", target=str(version), ask=ask, dry_run=dry_run
+    )
+
+
+def _find_version(actor: Actor, version: int) -> tuple[str, Row]:
+    secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
+    asked = {"project_id": actor.project_id, "secret_ref": secret_ref}
+    if not (found := actor.store.call("environment_version", **asked)):
+        raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
+    if found["is_pruned"]:
+        raise Refusal("secret_pruned", version=version)
+    return secret_ref, found

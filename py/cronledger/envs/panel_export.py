@@ -2,9 +2,11 @@
 
 import json
 import re
+import unicodedata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from cronledger.envs.matching import Entry
 from cronledger.model.canonical import is_storable
 from cronledger.model.environment import EnvRow
 from cronledger.model.errors.catalog import Phrase
@@ -12,24 +14,20 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
 
 # A shell's text may begin with `[ -f` or `{ echo`, but not so.
-_BEGINS_AS_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
+_BEGINS_AS_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*["“”])')
+_STRING_OR_WIDE_SIGN = re.compile(r'"(?:[^"\\]|\\.)*+"|[“”]([^“”]*+)[“”]|[^\0-\x7f]')
 _IS_ENABLED = {None: True, "0": True, "1": False}  # by the panel's status
 
 
-class ExportedEnv(NamedTuple):
-    number: int  # in the list, from 1
-    name: str | None
-    row: EnvRow | None = None
-    left_because: Phrase | None = None
-
-
-def export_entries(text: str, path: Path | str) -> list[ExportedEnv] | None:
+def export_entries(text: str, path: Path | str) -> list[Entry] | None:
     """None if the text is not JSON."""
     if not _BEGINS_AS_JSON.match(text):
         return None
     try:
         # A value that was typed without quotes keeps its digits as they are.
-        document = json.loads(text, parse_int=str, parse_float=str)
+        document = json.loads(
+            _STRING_OR_WIDE_SIGN.sub(_as_typed, text), parse_int=str, parse_float=str
+        )
     except json.JSONDecodeError as error:
         cause = Phrase("json_broken", line=error.lineno, column=error.colno)
         raise Refusal("env_file_unknown", path=path, cause=cause) from None
@@ -42,22 +40,29 @@ def export_entries(text: str, path: Path | str) -> list[ExportedEnv] | None:
     return [_entry(number, fields) for number, fields in enumerate(listed, 1)]
 
 
+def _as_typed(found: re.Match[str]) -> str:
+    """A chat curls the quotes, and widens the signs and spaces between them."""
+    if found[1] is not None:
+        return f'"{found[1]}"'
+    return found[0] if found[0][0] == '"' else unicodedata.normalize("NFKC", found[0])
+
+
 def _is_a_variable(fields: Any) -> bool:
     return isinstance(fields, dict) and {"name", "value"} <= fields.keys()
 
 
-def _entry(number: int, fields: Any) -> ExportedEnv:
+def _entry(number: int, fields: Any) -> Entry:
     if not _is_a_variable(fields):
-        return ExportedEnv(number, None, left_because=Phrase("left_not_an_env"))
+        return Entry(number, None, left_because=Phrase("left_not_an_env"))
     name, value = fields["name"], fields["value"]
     remark, status = fields.get("remarks"), fields.get("status")
     if not (isinstance(name, str) and is_shell_identifier(name)):
         # It is not shown, since it may be a value in the wrong place.
-        return ExportedEnv(number, None, left_because=Phrase("left_name_unusable"))
+        return Entry(number, None, left_because=Phrase("left_name_unusable"))
     if not (isinstance(value, str) and isinstance(remark, str | None)):
-        return ExportedEnv(number, name, left_because=Phrase("left_not_text"))
+        return Entry(number, name, left_because=Phrase("left_not_text"))
     if not is_storable(value + (remark or "")):
-        return ExportedEnv(number, name, left_because=Phrase("left_not_utf8"))
+        return Entry(number, name, left_because=Phrase("left_not_utf8"))
     if not (isinstance(status, str | None) and status in _IS_ENABLED):
-        return ExportedEnv(number, name, left_because=Phrase("left_status_unknown"))
-    return ExportedEnv(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))
+        return Entry(number, name, left_because=Phrase("left_status_unknown"))
+    return Entry(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))

@@ -3,16 +3,18 @@
 import hashlib
 import hmac
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypedDict
+from urllib.parse import unquote
 
-from cronledger.envs.accounts import accounts_in
-from cronledger.envs.listing import RowChoice, one_row
+from cronledger.envs.accounts import accounts_in, doubles
+from cronledger.envs.listing import RowChoice, listed, one_row
 from cronledger.envs.versions import newest
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.pasted import PADDING
 from cronledger.store.policy import Actor, authorize, may, perform
 from cronledger.store.targets import named
 
@@ -50,22 +52,47 @@ class Account(NamedTuple):
     row: DescribedRow
     above_id: int | None  # its neighbours of the same name
     below_id: int | None
+    changed_at_ms: int | None  # none if a panel did not say
+    double_of: int | None  # an earlier active row that has the same account
 
 
-def accounts_by_name(bundle: Bundle, search: str = "") -> list[Account]:
+def accounts_by_name(
+    bundle: Bundle, search: str = "", row_ids: Collection[int] | None = None
+) -> list[Account]:
     """Names in the order of their first rows. The search is in names and remarks."""
     groups = defaultdict(list)
     for row in describe(bundle.rows):
         groups[row["name"]].append(row)
+    times = {env.row.id: env.changed_at_ms or None for env in listed(bundle)}
+    firsts = {row.id: first for row, first in doubles(bundle.rows).items()}
     accounts = []
     for rows in groups.values():
         ids = [None, *(row["id"] for row in rows), None]
-        accounts += [Account(row, ids[place], ids[place + 2]) for place, row in enumerate(rows)]
-    return [
-        each
-        for each in accounts
-        if search.lower() in f"{each.row['name'] or ''}\n{each.row['remark']}".lower()
-    ]
+        accounts += [
+            Account(row, ids[place], ids[place + 2], times[row["id"]], firsts.get(row["id"]))
+            for place, row in enumerate(rows)
+            if search.lower() in f"{row['name'] or ''}\n{row['remark']}".lower()
+            and (row_ids is None or row["id"] in row_ids)
+        ]
+    return accounts
+
+
+def search_values(actor: Actor, secret_store: SecretStore, text: str) -> list[Account]:
+    """The rows whose values have the text, in either case, and percent-encoded or not.
+
+    A search can spell out any value, so it is audited as a reading of them all, without the text.
+    """
+    authorize(actor, "env.read")
+    if not (text := text.strip(PADDING)):
+        raise Refusal("env_search_is_empty")
+    bundle, plain = newest(actor, secret_store, with_values=True), unquote(text).casefold()
+    found = {
+        row.id
+        for row in bundle.rows
+        if text.casefold() in (row.value or "").casefold()
+        or plain in unquote(row.value or "").casefold()
+    }
+    return accounts_by_name(bundle, row_ids=found)
 
 
 def authorize_rows(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from cronledger.envs.account_changes import AccountChange, account_changes
-from cronledger.envs.accounts import split_warnings
-from cronledger.envs.changes import ChangedRow, RowChange, losses, row_changes
+from cronledger.envs.accounts import account_warnings
+from cronledger.envs.changes import ChangedRow, RowChange, losses, row_changes, shown_changes
 from cronledger.keys.env_chain import Link
 from cronledger.keys.secret_store import LOST, SecretStore, parsed_ref
 from cronledger.model.canonical import canonical_json
@@ -42,17 +42,21 @@ class EnvChange(Generic[_Result]):
     """What an edit did, or would do."""
 
     result: _Result
-    lost: list[RowChange]
+    changes: list[RowChange]
     previous_version: int | None
     version: int | None = None  # none while nothing is written
     warnings: Sequence[str] = ()  # about the variables that it changes
+
+    @property
+    def lost(self) -> list[RowChange]:
+        return losses(self.changes)
 
     def shown(self) -> RevisionRow:
         return RevisionRow(
             status="created" if self.version else "existing",
             version=self.version,
             previous_version=self.previous_version,
-            lost=[change.shown() for change in self.lost],
+            lost=shown_changes(self.lost),
         )
 
 
@@ -81,16 +85,20 @@ def revise(
     *,
     target: str | None = None,
     ask: Ask[_Result] | None = None,
+    dry_run: bool = False,
 ) -> EnvChange[_Result]:
     """Edit the newest version under the Project's lock.
 
     With `ask`, the edit is first tried with no lock held, and may then lose no more than it did.
+    A dry run is that trial alone.
     """
     store, trial = actor.store, None
-    if ask:
+    if ask or dry_run:
         authorize(actor, operation, target)
         base = store.call("environment", project_id=actor.project_id)
         trial, _ = _try(actor, secret_store, base["secret_ref"], edit, operation)
+        if dry_run or not ask:
+            return trial
         ask(trial)
     try:
         with writing(store):
@@ -140,17 +148,18 @@ def _try(
     bundle = chain[-1].bundle.copy() if chain else Bundle()
     before, pinned = list(bundle.rows), bundle.pinned_ids
     result = edit(bundle)
-    revision = EnvChange(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
+    differences = row_changes(before, bundle.rows, pinned ^ bundle.pinned_ids)
+    revision = EnvChange(result, differences, version_of(secret_ref))
     if (bundle.rows, bundle.pinned_ids) == (before, pinned) and not is_rewritten:
         return revision, None
     bundle.check()
     now_ms = secret_store.store.now_ms()
     bundle.note_changes(before, now_ms)
     changed = {row.name for row in set(bundle.rows) - set(before)}
-    warnings = split_warnings(row for row in bundle.rows if row.name in changed)
+    warnings = account_warnings([row for row in bundle.rows if row.name in changed])
     changes = account_changes(chain[-1].bundle if chain else Bundle(), bundle, now_ms)
     to_keep = _ToKeep(bundle, [] if is_rewritten else chain, changes)
-    return replace(revision, warnings=list(warnings.values())), to_keep
+    return replace(revision, warnings=warnings), to_keep
 
 
 def _newest_readable(actor: Actor, secret_store: SecretStore) -> list[Link]:

@@ -35,6 +35,10 @@ values
     ('task.undo',    'task.write',     null, false, false, 'change_set', 'reconcile', null),
     ('setting.undo', 'project.manage', null, false, false, 'change_set', null,        'setting');
 
+-- The target of this one is the version of the Envs whose change it takes back.
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values ('env.undo', 'secret.manage', false, false, 'environment');
+
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
     ('backup.schedule', 'store.manage', true, false),

@@ -705,7 +705,7 @@ begin
     where not exists (
         select from current_authority join environments using (audit_key, project_id)
         where project_id = new.project_id and position = new.position
-          and operation in ('env.edit', 'env.restore')
+          and operation in ('env.edit', 'env.restore', 'env.undo')
     );
     perform refuse('base_is_a_living_version')
     where new.base_position >= new.position or base_depth is null;
@@ -7620,6 +7620,13 @@ begin
     from whole_copies where copy_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('env_undo_names_a_version') from audit_events as event
+    where audit_key = new.audit_key and allowed = 'env.undo' and not exists (
+        select from environments
+        where secret_ref = secret_ref(
+            new.project_id, 'environment', substring(event.target from '^[1-9][0-9]{0,8}$')::integer
+        )
+    );
     perform refuse('envs_are_migrated_once')
     where allowed in ('env.keep', 'env.apply') and before.is_migrated;
     perform refuse('environment_keeps_its_origin')

@@ -12,6 +12,7 @@ select
     secret_ref, lag(secret_ref) over line as earlier_secret_ref, operation, subject_id,
     occurred_at_ms, cast(event_id as text) as event_id,
     case when operation = 'env.restore' then target end as restored_version,
+    case when operation = 'env.undo' then target end as undone_version,
     is_pruned, lag(is_pruned, 1, false) over line as earlier_is_pruned
 from own_environments where project_id = :project_id
 window line as (order by position)
@@ -21,8 +22,15 @@ order by position desc limit :most;
 select secret_ref from own_environments where project_id = :project_id and position = :position;
 
 -- name: environment_version
-select is_pruned from own_environments
-where project_id = :project_id and secret_ref = :secret_ref limit 1;
+-- With the version that it first followed. A rollback may have put it in the line again.
+select * from (
+    select
+        position, secret_ref, is_pruned, lag(secret_ref) over line as earlier_secret_ref,
+        lag(is_pruned, 1, false) over line as earlier_is_pruned
+    from own_environments where project_id = :project_id
+    window line as (order by position)
+) as entry
+where secret_ref = :secret_ref order by position limit 1;
 
 -- name: begin_environment_change
 select * from begin_environment_change(:event_id, :project_id, :operation, :target);

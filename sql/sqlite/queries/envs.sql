@@ -12,6 +12,7 @@ select
     entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
     entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
     case when entry.operation = 'env.restore' then entry.target end as restored_version,
+    case when entry.operation = 'env.undo' then entry.target end as undone_version,
     exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref) as is_pruned,
     exists (
         select 1 from destroyed_secrets where secret_ref = earlier.secret_ref
@@ -26,8 +27,18 @@ order by entry.position desc limit :most;
 select secret_ref from environments where project_id = :project_id and position = :position;
 
 -- name: environment_version
-select exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) as is_pruned
-from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
+-- With the version that it first followed. A rollback may have put it in the line again.
+select
+    exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) as is_pruned,
+    earlier.secret_ref as earlier_secret_ref,
+    exists (
+        select 1 from destroyed_secrets where secret_ref = earlier.secret_ref
+    ) as earlier_is_pruned
+from environments as entry
+left join environments as earlier
+    on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
+where entry.project_id = :project_id and entry.secret_ref = :secret_ref
+order by entry.position limit 1;
 
 -- name: begin_environment_change
 insert into begin_environment_change values (:event_id, :subject_id, :project_id, :operation, :target);

@@ -45,6 +45,12 @@ begin
     select raise(abort, 'only_a_rollback_goes_back')
     from current_authority join environments using (project_id)
     where operation <> 'env.rollback' and secret_ref = new.secret_ref;
+    select raise(abort, 'env_undo_names_a_version')
+    from audit_events as event
+    where audit_key = new.audit_key and operation = 'env.undo' and not exists (
+        select 1 from environments as entry join secret_envelopes as kept using (secret_ref)
+        where entry.project_id = new.project_id and cast(kept.version as text) = event.target
+    );
     select raise(abort, 'envs_are_migrated_once')
     from current_authority join current_environments using (project_id)
     where operation in ('env.keep', 'env.apply') and is_migrated;
@@ -147,7 +153,7 @@ begin
     where not exists (
         select 1 from current_authority join environments using (audit_key, project_id)
         where project_id = new.project_id and position = new.position
-          and operation in ('env.edit', 'env.restore')
+          and operation in ('env.edit', 'env.restore', 'env.undo')
     );
     select raise(abort, 'base_is_a_living_version')
     where new.base_position >= new.position or not exists (

@@ -269,6 +269,10 @@ values
     ('task.undo',    'task.write',     null, false, false, 'change_set', 'reconcile', null),
     ('setting.undo', 'project.manage', null, false, false, 'change_set', null,        'setting');
 
+-- The target of this one is the version of the Envs whose change it takes back.
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values ('env.undo', 'secret.manage', false, false, 'environment');
+
 -- This one is only a question, so it gives no authority. It is asked where another operation may or
 -- may not decide what code runs, as an edit of a task does.
 insert into operations (operation, permission, allowed_when_archived, is_read)

@@ -28,6 +28,7 @@ from cronledger.cli.common.output import Columns, counted, print_list, print_res
 from cronledger.cli.common.progress import showing_progress
 from cronledger.cli.common.prompt import require_agreement
 from cronledger.cli.envs.losses import may_ask, say_what_went, say_what_will_go
+from cronledger.envs.changes import shown_changes
 from cronledger.panel.reader import read_envs
 from cronledger.store.base import Role
 
@@ -159,7 +160,7 @@ def rollback(options: GlobalOptions, plan_id: str | None, yes: bool) -> None:
             actor, secret_store, found, ask, progress, may_drop_edits=is_agreed
         )
     version, lost = undone or Undoing(version=None, lost=[])
-    shown = None if lost is None else [change.shown() for change in lost]
+    shown = None if lost is None else shown_changes(lost)
     _print_step(options, step, [unbound, held, earlier], previous_version=version, lost=shown)
     if lost is None:
         say(f"Version {version} cannot be read, so what went cannot be listed.", sys.stderr)

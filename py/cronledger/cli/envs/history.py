@@ -1,6 +1,6 @@
-"""cronledger env history and restore"""
+"""cronledger env history, restore and undo"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from zoneinfo import ZoneInfo
 
 import click
@@ -8,8 +8,15 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
-from cronledger.cli.envs.losses import change_cells, confirm_losses, may_ask, say_what_went
+from cronledger.cli.envs.losses import (
+    change_cells,
+    confirm_losses,
+    may_ask,
+    say_what_went,
+    say_what_would_change,
+)
 from cronledger.envs import history as env_history
+from cronledger.envs.changes import shown_changes
 from cronledger.envs.history import HistoryRow
 from cronledger.envs.versions import MOST_ENTRIES, EnvChange
 from cronledger.ledger.actors import who_did
@@ -67,6 +74,8 @@ def _lines(entries: Iterable[HistoryRow], zone: ZoneInfo) -> Iterator[Record]:
 def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
     if entry["restored_version"]:
         yield "", f"restored version {entry['restored_version']}"
+    elif entry["undone_version"]:
+        yield "", f"undid version {entry['undone_version']}"
     elif entry["operation"] in _ACTIONS:
         yield "", _ACTIONS[entry["operation"]]
     if entry["unreadable"] == "secret_pruned":
@@ -77,30 +86,57 @@ def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
         yield from change_cells(entry["changes"], most=_CHANGES_SHOWN)
 
 
+def _of_a_version(command: Callable[..., None]) -> Callable[..., None]:
+    version = click.argument("version", type=_POSITIVE)
+    dry_run = click.option("--dry-run", is_flag=True, help="List what would change, and stop.")
+    return version(dry_run(yes_option(json_option(pass_options(command)))))
+
+
 @click.command(cls=Command)
-@click.argument("version", type=_POSITIVE)
-@yes_option
-@json_option
-@pass_options
-def restore(options: GlobalOptions, version: int, yes: bool) -> None:
+@_of_a_version
+def restore(options: GlobalOptions, version: int, yes: bool, dry_run: bool) -> None:
     """Make every row what it was in an earlier version.
 
-    That is a new version, so it can be undone in the same way.
+    Later changes are lost, and a terminal lists them first. That is a new version, so it can be
+    undone in the same way.
     """
-
-    def ask(trial: EnvChange[None]) -> None:
-        confirm_losses(trial.lost)
-
     with options.actor(Role.OPERATOR) as actor:
-        secret_store = options.secret_store(actor.store)
-        done = env_history.restore(actor, secret_store, version, ask if may_ask(yes=yes) else None)
-    line = f"Restored version {version}. The next run gets it as version {done.version}."
-    print_result(
-        {**done.shown(), "restored_version": version},
-        line if done.version else "It is so already. Nothing was changed.",
-        as_json=options.as_json,
-    )
-    say_what_went(done.lost, done.previous_version)
+        secret_store, ask = options.secret_store(actor.store), _ask if may_ask(yes=yes) else None
+        done = env_history.restore(actor, secret_store, version, ask, dry_run=dry_run)
+    _report(options, done, {"restored_version": version}, f"Restored version {version}.", dry_run)
 
 
-COMMANDS = [history, restore]
+@click.command(cls=Command)
+@_of_a_version
+def undo(options: GlobalOptions, version: int, yes: bool, dry_run: bool) -> None:
+    """Take back the change that one version made, and keep the later ones.
+
+    It is refused if a later change has set the same field of the same row otherwise.
+    """
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store, ask = options.secret_store(actor.store), _ask if may_ask(yes=yes) else None
+        done = env_history.undo(actor, secret_store, version, ask, dry_run=dry_run)
+    _report(options, done, {"undone_version": version}, f"Undid version {version}.", dry_run)
+
+
+def _ask(trial: EnvChange[None]) -> None:
+    confirm_losses(trial.lost)
+
+
+def _report(
+    options: GlobalOptions, done: EnvChange[None], target: Record, line: str, dry_run: bool
+) -> None:
+    record = {**done.shown(), **target, "changes": shown_changes(done.changes)}
+    if dry_run:
+        say_what_would_change(done.changes)
+        record["status"], line = "dry_run", "That was a dry run. Nothing was changed."
+    elif done.version:
+        line += f" The next run gets version {done.version}."
+    else:
+        line = "It is so already. Nothing was changed."
+    print_result(record, line, as_json=options.as_json)
+    if done.version:
+        say_what_went(done.lost, done.previous_version)
+
+
+COMMANDS = [history, restore, undo]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cronledger.cli.common.output import counted, say
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.common.table import print_table
-from cronledger.envs.changes import ChangedRow, RowChange
+from cronledger.envs.changes import ChangedRow, RowChange, shown_changes
 
 _ROWS_NAMED = 20
 _WORDS = {"value": "other value", "remark": "other remark", "details": "other details"}
@@ -33,17 +33,31 @@ def say_what_went(lost: Sequence[RowChange], version: int | None) -> None:
         say(f"To get it back: cronledger env restore {version}", sys.stderr)
 
 
-def _list(heading: str, lost: Sequence[RowChange]) -> None:
+def say_what_would_change(changes: Sequence[RowChange]) -> None:
+    if changes:
+        _list(f"This would change {counted(len(changes), 'row')}:", changes, len(changes))
+
+
+def _list(heading: str, changes: Sequence[RowChange], most: int = _ROWS_NAMED) -> None:
     say(heading, sys.stderr)
-    cells = change_cells([change.shown() for change in lost], most=_ROWS_NAMED)
-    print_table((["", name, what] for name, what in cells), sys.stderr, elastic=[1])
+    cells = [
+        ["", each["name"] or "(no name)", f"row {each['id']}: {_in_words(each)}", each["remark"]]
+        for each in shown_changes(changes[:most])
+    ]
+    if len(changes) > most:
+        cells.append(["", "", f"and {counted(len(changes) - most, 'more row')}", ""])
+    print_table(cells, sys.stderr, elastic=[1, 3])
+
+
+def _in_words(change: ChangedRow) -> str:
+    return ", ".join(_WORDS.get(word, word) for word in change["what"])
 
 
 def change_cells(changes: Sequence[ChangedRow], *, most: int) -> Iterator[tuple[str, str]]:
     """A variable, and what became of one of its rows."""
     for change in changes[:most]:
-        what = ", ".join(_WORDS.get(word, word) for word in change["what"])
-        if remark := change.get("remark"):
+        what = _in_words(change)
+        if remark := change["remark"]:
             yield change["name"] or "(no name)", f"{what}: {remark} #{change['id']}"
         else:
             yield change["name"] or "(no name)", f"row {change['id']}: {what}"

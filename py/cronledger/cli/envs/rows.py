@@ -19,16 +19,15 @@ from cronledger.cli.common.global_options import (
 from cronledger.cli.common.hidden_input import read_hidden
 from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import yes_option
-from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result, say
-from cronledger.cli.envs import history, importing, lost, prune
+from cronledger.cli.common.output import print_json, print_result, say
+from cronledger.cli.envs import history, importing, listing, lost, prune
 from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went, say_what_will_go
 from cronledger.envs import edit as editor
 from cronledger.envs import versions
-from cronledger.envs.accounts import split_warnings
-from cronledger.envs.changes import losses, row_changes
+from cronledger.envs.changes import row_changes
 from cronledger.envs.edit import Fields
 from cronledger.envs.listing import RowChoice
-from cronledger.envs.read import authorize_rows, describe, read_rows
+from cronledger.envs.read import authorize_rows, read_rows
 from cronledger.envs.versions import Ask, EnvChange
 from cronledger.model.environment import (
     MAX_VARIABLE_BYTES,
@@ -39,8 +38,9 @@ from cronledger.model.environment import (
     variables,
 )
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.notices import give_notice, print_notice
+from cronledger.model.notices import print_notice
 from cronledger.runtime.launch.job import become
+from cronledger.runtime.masking.masked_remarks import Remarks
 from cronledger.store.base import Role
 
 _Edited = EnvChange[list[EnvRow]]
@@ -51,6 +51,7 @@ _Edited = EnvChange[list[EnvRow]]
     commands=env_migration.COMMANDS
     + importing.COMMANDS
     + history.COMMANDS
+    + listing.COMMANDS
     + lost.COMMANDS
     + prune.COMMANDS
     + sandboxes.COMMANDS,
@@ -64,15 +65,23 @@ def _addressed(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("name", required=False)(row(json_option(pass_options(command))))
 
 
-def _choice(name: str | None, row: int | None) -> RowChoice:
-    if name is None and row is None:
+def _addressed_in_bulk(command: Callable[..., None]) -> Callable[..., None]:
+    rows = click.option(
+        "--row",
+        "rows",
+        type=int,
+        multiple=True,
+        metavar="ID",
+        help="An account, as `env list` shows it. May be repeated.",
+    )
+    return click.argument("name", required=False)(rows(json_option(pass_options(command))))
+
+
+def _choice(name: str | None, *rows: int | None) -> RowChoice:
+    ids = [row for row in rows if row is not None]
+    if name is None and not ids:
         raise click.UsageError("Give a NAME, or --row ID.")
-    return RowChoice(name, None if row is None else [row])
-
-
-def _newest(options: GlobalOptions, *, with_values: bool) -> Bundle:
-    with options.actor(Role.OPERATOR) as actor:
-        return versions.newest(actor, options.secret_store(actor.store), with_values=with_values)
+    return RowChoice(name, ids or None)
 
 
 def _revise(
@@ -106,7 +115,7 @@ def _revise_with_care(
 
     def unless_drastic(bundle: Bundle) -> list[EnvRow]:
         before = list(bundle.rows)
-        trial = EnvChange(edit(bundle), losses(row_changes(before, bundle.rows)), None)
+        trial = EnvChange(edit(bundle), row_changes(before, bundle.rows), None)
         if trial.lost and is_drastic(trial):
             say_what_will_go(trial.lost)
             raise Refusal("env_loss_needs_yes")
@@ -127,44 +136,21 @@ def _revise_with_care(
 
 def _report(options: GlobalOptions, verb: str, done: _Edited) -> None:
     rows = done.result[:1] if verb == "Set" else done.result  # the others were only disabled
-    ids = ", ".join(str(row.id) for row in rows)
-    name = rows[0].name or "a nameless variable"
+    remarks, together = Remarks(), Bundle(rows)
+    ids = ", ".join(
+        f"{row.id} ({remarks.of(row, together)})" if row.remark else str(row.id) for row in rows
+    )
+    name = ", ".join(dict.fromkeys(row.name or "a nameless variable" for row in rows))
     if not done.version:
         line = "It is so already. Nothing was changed."
     elif verb == "Set" and not rows[0].is_active:
         line = f"Set {name}, row {ids}, which is not active: no task gets it."
+        if not rows[0].enabled:
+            line += f" To enable it: cronledger env enable --row {rows[0].id}"
     else:
         line = f"{verb} {name}, row {ids}. The next run gets version {done.version}."
     record = {**done.shown(), "name": rows[0].name, "rows": [row.id for row in rows]}
     print_result(record, line, as_json=options.as_json)
-
-
-@env.command("list")
-@json_option
-@pass_options
-def list_envs(options: GlobalOptions) -> None:
-    """List the rows, without their values.
-
-    A row's place is its number in `desi` and `conc`, and it has one more for each & in its value.
-    An unusable row's name is no identifier.
-    """
-    rows = _newest(options, with_values=False).rows
-    records = sorted(describe(rows), key=lambda record: record["name"] or "")
-    columns: Columns = {
-        "ID": "id",
-        "NAME": "name",
-        "PLACE": _places,
-        "STATE": "state",
-        "REMARK": "remark",
-    }
-    print_list(records, columns, as_json=options.as_json, shorten=("REMARK",))
-    for warning in split_warnings(rows).values():
-        give_notice(warning)
-
-
-def _places(record: Record) -> object:
-    first, last = record["place"], record["last_place"]
-    return first if first == last else f"{first}-{last}"
 
 
 @env.command()
@@ -189,6 +175,7 @@ def get(options: GlobalOptions, name: str | None, row: int | None) -> None:
 @env.command("set", context_settings={"allow_extra_args": True})
 @click.option("--add", is_flag=True, help="Add an account, after those that NAME has.")
 @click.option("--remark", metavar="TEXT", help="A note, which `env list` shows.")
+@click.option("--enable", is_flag=True, help="Also enable the row, if it is disabled.")
 @yes_option
 @_addressed
 def set_env(
@@ -197,6 +184,7 @@ def set_env(
     row: int | None,
     add: bool,
     remark: str | None,
+    enable: bool,
     yes: bool,
 ) -> None:
     """Set a value, from standard input or a prompt.
@@ -211,7 +199,7 @@ def set_env(
     if click.get_current_context().args or not sys.stdin:
         raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
     value = read_hidden("Value") if sys.stdin.isatty() else _piped_value()
-    fields = Fields(name, value, remark)
+    fields = Fields(name, value, remark, enabled=enable or None)
 
     def change(bundle: Bundle) -> list[EnvRow]:
         if row is not None:
@@ -256,32 +244,32 @@ def edit_env(
 
 
 @env.command()
-@_addressed
-def enable(options: GlobalOptions, name: str | None, row: int | None) -> None:
-    """Give a variable, or one account, to tasks again."""
-    choice = _choice(name, row)
+@_addressed_in_bulk
+def enable(options: GlobalOptions, name: str | None, rows: tuple[int, ...]) -> None:
+    """Give a variable, or some accounts, to tasks again."""
+    choice = _choice(name, *rows)
     edit = partial(editor.update, choice=choice, fields=Fields(enabled=True))
     _report(options, "Enabled", _revise(options, choice, edit))
 
 
 @env.command()
-@_addressed
-def disable(options: GlobalOptions, name: str | None, row: int | None) -> None:
-    """Keep a variable, or one account, from tasks. Later accounts move up a place."""
-    choice = _choice(name, row)
+@_addressed_in_bulk
+def disable(options: GlobalOptions, name: str | None, rows: tuple[int, ...]) -> None:
+    """Keep a variable, or some accounts, from tasks. Later accounts move up a place."""
+    choice = _choice(name, *rows)
     edit = partial(editor.update, choice=choice, fields=Fields(enabled=False))
     _report(options, "Disabled", _revise(options, choice, edit))
 
 
 @env.command()
 @yes_option
-@_addressed
-def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool) -> None:
-    """Remove a variable, or one account.
+@_addressed_in_bulk
+def remove(options: GlobalOptions, name: str | None, rows: tuple[int, ...], yes: bool) -> None:
+    """Remove a variable, or some accounts.
 
-    Older versions hold it until they are pruned: see `env restore` and `env prune`.
+    Older versions hold it until they are pruned: see `env undo` and `env prune`.
     """
-    choice = _choice(name, row)
+    choice = _choice(name, *rows)
     _revise_with_care(
         options,
         choice,
@@ -299,7 +287,9 @@ def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool)
 @pass_options
 def exec_command(options: GlobalOptions, program: str, arguments: tuple[str, ...]) -> None:
     """Run a command with the variables, and exit as it does. This is audited."""
-    project_variables = variables(_newest(options, with_values=True).rows)
+    with options.actor(Role.OPERATOR) as actor:
+        bundle = versions.newest(actor, options.secret_store(actor.store), with_values=True)
+    project_variables = variables(bundle.rows)
     environment = child_environment(project_variables)
     for name, value in project_variables.items():
         if is_too_long_for_exec(name, value):

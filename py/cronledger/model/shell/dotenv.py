@@ -44,5 +44,5 @@ def dotenv_lines(text: str, path: Path | str) -> list[Line]:
         }
         fault = next((Phrase(key) for key, applies in faults.items() if applies), None)
         number, counted = number + text.count("\n", counted, each.start()), each.start()
-        lines.append(Line(number, name, None if fault else value, fault))
+        lines.append(Line(number, name, None if fault else value, fault, value))
     return lines

@@ -25,6 +25,7 @@ from cronledger.web.gateway import Gateway
 _PAGE_MODULES = """
     access.account access.apps envs.history envs.rows ledger notifications runs sandboxes
     access.first_visit
+    envs.bulk envs.editing envs.importing
     scripts.files scripts.versions
     scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
     tasks.read upkeep

@@ -23,3 +23,37 @@ document.addEventListener("click", (event) => {
 });
 
 addEventListener("pagehide", () => all("[id^=value-]").forEach(conceal));
+
+function countChosenRows({ target }) {
+  const bar = document.getElementById("chosen-rows");
+  if (!bar) return;
+  const boxes = (within) => all("[name=row][form=chosen-rows]", within);
+  const everything = document.getElementById("all-rows");
+  if (target === everything || target.matches?.("[data-chooses-rows]")) {
+    for (const box of boxes(target.closest(".accounts") ?? document)) box.checked = target.checked;
+  }
+  for (const head of all("[data-chooses-rows]")) {
+    head.checked = boxes(head.closest(".accounts")).every((box) => box.checked);
+  }
+  const count = boxes(document).filter((box) => box.checked).length;
+  if (everything && count < boxes(document).length) everything.checked = false;
+  for (const output of all("output", bar)) output.value = everything?.checked ? everything.value.split(",").length : count;
+  bar.classList.toggle("is-idle", count === 0);
+}
+
+// A button brings its page back where it was only if the address is the one that the server knows.
+function showChangedRow() {
+  if (!document.querySelector(".accounts")) return;
+  const { value: address } = document.getElementById("act").elements.back;
+  document.querySelector(".accounts :target")?.scrollIntoView({ block: "center" });
+  history.replaceState(null, "", address);
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.closest("[data-ignores-enter]")) event.preventDefault();
+});
+
+document.addEventListener("change", countChosenRows);
+addEventListener("pageshow", countChosenRows);
+addEventListener("load", showChangedRow);
+countChosenRows({ target: document });

@@ -1,0 +1,46 @@
+"""Assignments as phones, chats and forums pass them on: curled, widened and padded."""
+
+import re
+import shlex
+import unicodedata
+
+from cronledger.model.text import JS_SPACE
+
+_UNSEEN = "\u200b\u200c\u200d\u2060\ufeff"
+PADDING = JS_SPACE + _UNSEEN
+_SPACE = "[" + PADDING.replace("\n", "") + "]"
+_DOUBLE, _SINGLE = "“”„‟＂「」", "‘’‚‛＇"
+_EXPORT = f"(?:export|ｅｘｐｏｒｔ){_SPACE}+"
+_NAME = "[A-Za-z0-9_Ａ-Ｚａ-ｚ０-９＿]++"
+# A curled value may have several lines, but never takes in the next assignment.
+_CURLED = rf"(?:(?!\n{_SPACE}*+(?:{_EXPORT}|\w+[=＝][{_DOUBLE}{_SINGLE}])).)*?"
+_STRAIGHT = r"""(?: "(?:[^"\\]|\\.)*+" | '[^']*+' )"""
+_ASSIGNMENT = re.compile(
+    rf"""(?msx) ^{_SPACE}*+ (?P<head> (?:{_EXPORT})? {_NAME} )
+    (?: {_SPACE}*+ ＝ {_SPACE}*+ | {_SPACE}*+ = {_SPACE}*+ (?=["'{_DOUBLE}{_SINGLE}]) | = )
+    (?: (?P<double> [{_DOUBLE}] {_CURLED} ["{_DOUBLE}] | "[^"\n{_DOUBLE}]*+[{_DOUBLE}] )
+      | (?P<single> [{_SINGLE}] {_CURLED} ['{_SINGLE}] | '[^'\n{_SINGLE}]*+[{_SINGLE}] )
+      | (?P<kept> {_STRAIGHT} | [^\s"'{_DOUBLE}{_SINGLE}] [^\s"']*? )
+      | (?P<other> [^\n]*+ )
+    ) (?P<tail> {_SPACE}*+ (?: [;；] {_SPACE}*+ )? (?: (?<=[\s;；]) [\#＃] [^\n]* )? ) $"""
+)
+_STRAIGHTENED = str.maketrans(dict.fromkeys(_DOUBLE, '"') | dict.fromkeys(_SINGLE, "'"))
+
+
+def straightened(text: str) -> str:
+    """As it would have been typed on a keyboard. What is inside a value's quotes stays as it is."""
+    return _ASSIGNMENT.sub(_as_typed, re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff"))
+
+
+def _as_typed(found: re.Match[str]) -> str:
+    if curled := found["double"] or found["single"]:
+        quote, inner = '"' if found["double"] else "'", curled[1:-1]
+        value = shlex.quote(inner) if quote in inner else f"{quote}{inner}{quote}"
+    else:  # a quote that is never closed must not become a part of the value
+        other = found["other"] or ""
+        value = found["kept"] or other[:1].translate(_STRAIGHTENED) + other[1:]
+    return f"{_narrow(found['head'])}={value}{_narrow(found['tail'])}"
+
+
+def _narrow(text: str) -> str:
+    return unicodedata.normalize("NFKC", re.sub(_SPACE, " ", text)).rstrip()

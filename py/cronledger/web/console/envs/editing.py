@@ -1,0 +1,93 @@
+"""The forms for a new variable, or more accounts of one, and for one row."""
+
+from flask import Response, request
+
+from cronledger.envs import edit as editor
+from cronledger.envs import read
+from cronledger.envs.edit import Fields
+from cronledger.envs.importing import EnvFile, pasted_entries, pasted_value
+from cronledger.envs.listing import one_row
+from cronledger.model.environment import Bundle
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.pasted import PADDING
+from cronledger.sandboxes.read import list_uses, users_of
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import RequestContext, url
+from cronledger.web.console.envs.preview import preview_of
+from cronledger.web.console.envs.returning import changed, filters, list_at, newest, revise
+
+_FIELDS = {
+    "env_name": "name",
+    "value_": "value",
+    "env_value": "value",
+    "env_row_is": "value",
+    "env_total": "value",
+    "env_match": "key",
+}
+
+
+@pages.form("/variables/new", "env.edit")
+def add(context: RequestContext) -> Response:
+    blank = dict.fromkeys(("value", "remark", "splits", "key"), "")
+    form, preview = Form({"name": request.args.get("name", ""), **blank}), None
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            name, remark = form.required("name").strip(PADDING), form["remark"].strip()
+            texts = form["value"].split("\n") if form["splits"] else [form["value"]]
+            if not (entries := pasted_entries(name, texts, remark)):
+                raise Refusal("field_missing", field="value")
+            if "as_new" not in request.form:
+                pasted = EnvFile("", "line", entries, is_bare=True)
+                preview = preview_of(context, pasted, form["key"], name)
+            if preview is None or preview.only_adds:
+                wanted = [Fields(name, each.row.value, remark) for each in entries if each.row]
+                change = revise(context, lambda bundle: editor.add(bundle, wanted))
+                location = list_at(newest(context), change.result[0].id)
+                return changed(context, change, _("Added to {name}.", name=name), location)
+            if preview.is_confirmed:
+                change = preview.carry_out(context)
+                kinds = [outcome.what for outcome in change.result]
+                text = _(
+                    "{replaced} replaced, {added} added.",
+                    replaced=kinds.count("replaced"),
+                    added=kinds.count("added"),
+                )
+                first_id = next((each.row.id for each in change.result if each.row), None)
+                return changed(context, change, text, list_at(newest(context), first_id))
+    back = url("envs.rows.listing", **filters(), page=request.args.get("page", ""))
+    return form.render("envs/variable_new", preview=preview, back=back)
+
+
+@pages.form("/variables/<number:row_id>", "env.edit")
+def edit(context: RequestContext, row_id: int) -> Response:
+    """An empty value stays as it is."""
+    bundle = newest(context)
+    (row,) = one_row(row_id).find(bundle)
+    mark = read.fingerprint(bundle, row_id)
+    saved = {"name": row.name or "", "value": "", "remark": row.remark or "", "mark": mark}
+    form = Form(saved | {"enable": "on"})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            name = form.required("name").strip(PADDING)
+            value = pasted_value(name, form["value"]) or None
+            if (name, value or row.value, form["remark"]) != (row.name, row.value, saved["remark"]):
+                form.require_no_edit_between()
+            enables = bool(form["enable"]) and value not in (None, row.value) and not row.enabled
+
+            def save(now: Bundle) -> None:
+                read.require_as_seen(now, row_id, mark)
+                fields = Fields(name, value, form["remark"], enabled=enables or None)
+                editor.update(now, one_row(row_id), fields)
+
+            change = revise(context, save)
+            text = _("Saved, and enabled.") if enables else _("Saved.")
+            return changed(context, change, text, list_at(newest(context), row_id))
+    return form.render(
+        "envs/variable_form",
+        account=read.accounts_by_name(bundle, row_ids=[row_id])[0],
+        uses=users_of(row.name or "", list_uses(context.actor, context.secret_store)),
+        filters=filters(),
+        back=list_at(bundle, row_id),
+    )
