@@ -43,8 +43,9 @@ def test_a_list_says_when_a_row_changed_and_who_has_it(cli):
 
 def test_only_an_admin_searches_values_and_the_text_is_kept_nowhere(cli, owner, visitor):
     import_cookies(cli, ck("%E5%A6%88", "CANARY"), ck("b_c"), ck("bxc"))
-    for text, ids in {"妈": [1], "%e5%a6%88": [1], "canary\n": [1], "b_c": [2], "号": []}.items():
-        assert [row["id"] for row in cli.records("env", "search", input=text)] == ids
+    for text, ids in {"妈": [1], "%e5%a6%88": [1], "b_c": [2], "号": []}.items():
+        assert [row["id"] for row in cli.records("env", "search", text)] == ids
+    assert "号1" in cli.ok("env", "search", input="canary\n")
     cli.refused("env_search_is_empty", "env", "search", " ")
     owner.get(V)
     answer = owner.post(f"{V}/search", {"part": "CANARY"})
@@ -54,7 +55,9 @@ def test_only_an_admin_searches_values_and_the_text_is_kept_nowhere(cli, owner, 
     operator = visitor("operator")
     assert "Search the values" not in operator.get(V).text
     assert operator.post(f"{V}/search", {"part": "CANARY"}).status == 403
-    cli.refused("role_lacks_permission", "env", "search", "CANARY", *cli.as_user("operator"))
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "operator")
+    cli.refused("role_lacks_permission", "env", "search", "CANARY", *cli.as_user("ann"))
     events = [event for event in cli.records("audit") if event["operation"] == "env.read"]
     assert sorted(event["outcome"] for event in events) == ["allowed"] * 7 + ["denied"] * 2
     assert "CANARY" not in (page.html + str(cli.sql("select * from audit_events"))).upper()
@@ -62,7 +65,7 @@ def test_only_an_admin_searches_values_and_the_text_is_kept_nowhere(cli, owner, 
 
 def test_a_paste_is_shown_first_and_again_if_its_rows_or_its_text_change(cli, owner):
     import_cookies(cli, ck("a"), ck("b"), disabled=[2])
-    fresh = [ck("a", "new"), ck("b", "new"), ck("c")]
+    fresh = [ck(pin, "new") for pin in "abc"]
     shown = owner.send(f"{V}/new", name="JD", value="\n".join(fresh))
     assert "2 to replace, 1 to add" in shown.text
     assert ("pt_key=old" in shown.html, jd(cli)) == (False, [ck("a")])

@@ -10,7 +10,6 @@ def test_replacing_choosing_finding_and_undoing(cli, me):
     page = me.page
 
     def shot(n):
-        page.screenshot(path=f"/tmp/acc-{me.language}-{n}.png")  # SHOT
 
     import_cookies(cli, *(ck(f"jd_{n}") for n in range(1, 61)), disabled=[56])
     me.go(f"{P}/variables?page=2")
@@ -20,17 +19,14 @@ def test_replacing_choosing_finding_and_undoing(cli, me):
     page.locator("[name=enable]").press("Enter")
     me.sees("号55", "#account-preview")
     me.check()
-    shot(1)  # SHOT
     me.click("Save these changes")
     expect(page.locator("#row-55")).to_be_in_viewport()
-    shot(2)  # SHOT
     assert (len(jd(cli)), jd(cli)[55]) == (61, ck("jd_56", "fresh"))
 
     for remark in ("号57", "号58"):
         page.get_by_label(remark, exact=True).check()
     page.get_by_label("号58", exact=True).press("Enter")
     me.sees("2", "#chosen-rows > p output")
-    shot(3)  # SHOT
     me.click("Disable", "#chosen-rows")
     expect(page.locator(".is-resting")).to_have_count(2)
     expect(page.locator("#row-58")).to_be_in_viewport()
@@ -41,13 +37,10 @@ def test_replacing_choosing_finding_and_undoing(cli, me):
     expect(page.locator(".accounts ol > li")).to_have_count(3)
     assert "fresh" not in page.url
     me.check()
-    shot(4)  # SHOT
 
     me.click("History")
-    shot(5)  # SHOT
     page.locator("a[href*='/2/undo']").click()
     me.sees(me.say("will be removed"))
-    shot(6)  # SHOT
     me.click("Undo")
     me.sees(me.say("Took back version {version}").format(version=2))
     assert jd(cli) == [ck(f"jd_{n}") for n in range(1, 61) if n not in (56, 57, 58)]

@@ -26,7 +26,6 @@ _STATUSES = {
         GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back
         GET:scripts.versions.(download|one)
     """,
-    (400, 400, 400, 409): "POST:envs.history.restore",
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",
     (404, 400, 400, 404): "GET:scripts.files.(download|edit|one)",
@@ -36,7 +35,7 @@ _STATUSES = {
         POST:access.apps.(reset|remove) POST:notifications.(test|remove)
         POST:ledger.undo_.* POST:scripts.libraries.undo_removal
     """,
-    (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve",
+    (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve POST:envs.history.restore",
 }
 
 

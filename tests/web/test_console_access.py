@@ -47,6 +47,7 @@ def paths(cli, data, host, panel):
     cli.ok("task", "edit", "job", "--before", f"# {MARKUP}")
     cli.spawn("task", "run", "job").communicate()
     cli.ok("env", "set", "COOKIE", "--remark", MARKUP, input=f"HIDDEN{MARKUP}")
+    cli.ok("env", "set", "TO_UNDO", input="HIDDEN")
     cli.ok("hook", "set", "config.sh", input=f"# HIDDEN</textarea>{MARKUP}")
     cli.ok("app", "add", MARKUP, "--scope", "envs")
     cli.ok("deps", "add", "node", "axios")
@@ -131,7 +132,7 @@ def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
                 assert (answer.tags.count("script"), answer.tags.count("img")) in ((1, 1), (0, 0))
                 for method, urls in (("GET", answer.links), ("POST", answer.buttons)):
                     for url in (url for url in urls if url[0] == "/" and "lang=" not in url):
-                        name, _ = adapter.match(url.partition("?")[0], method)
+                        name, _ = adapter.match(re.split("[?#]", url)[0], method)
                         assert may(PAGES[name, method]), (role, page, url)
 
 

@@ -7,6 +7,7 @@ from cronledger.envs import read
 from cronledger.envs.edit import Fields
 from cronledger.envs.importing import EnvFile, pasted_entries, pasted_value
 from cronledger.envs.listing import one_row
+from cronledger.model.accounts import identity_of
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.pasted import PADDING
@@ -35,11 +36,12 @@ def add(context: RequestContext) -> Response:
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             name, remark = form.required("name").strip(PADDING), form["remark"].strip()
-            texts = form["value"].split("\n") if form["splits"] else [form["value"]]
-            if not (entries := pasted_entries(name, texts, remark)):
+            if not (lines := pasted_entries(name, form["value"].split("\n"), remark)):
                 raise Refusal("field_missing", field="value")
+            entries = lines if form["splits"] else pasted_entries(name, [form["value"]], remark)
             if "as_new" not in request.form:
-                pasted = EnvFile("", "line", entries, is_bare=True)
+                is_a_list = sum(bool(each.row and identity_of(each.row.value)) for each in lines) > 1
+                pasted = EnvFile("", "line", lines if is_a_list else entries, is_bare=True)
                 preview = preview_of(context, pasted, form["key"], name)
             if preview is None or preview.only_adds:
                 wanted = [Fields(name, each.row.value, remark) for each in entries if each.row]

@@ -47,6 +47,6 @@ def import_many(context: RequestContext) -> Response:
             if upload:  # a browser will not send it again, so the form has to hold it
                 if not is_storable(text):
                     raise Refusal("config_not_text", path=path)
-                form.changed |= {"text": text, "file_name": path}
+                form.changed |= {"text": text.replace("\r\n", "\n"), "file_name": path}
             preview = found
     return form.render("envs/variable_import", preview=preview)
