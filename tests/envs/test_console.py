@@ -61,7 +61,7 @@ def test_bringing_a_version_back_lists_what_it_loses_and_spares_what_came_since(
     owner.save(f"{V}/2", value="b=new;", remark="妈妈")
     link = next(url for url in owner.get(f"{V}/history").links if "/1/restore" in url)
     asked = owner.get(link)
-    assert "COOKIE 妈妈 #2 loses its present value" in asked.text
+    assert "妈妈 COOKIE loses its present value" in asked.text
     assert ("b=new" in asked.html, value(cli)) == (False, "a=1;&b=new;&c=3;")
     cli.ok("env", "set", "COOKIE", "--row", 1, input="a=bot;")
     assert owner.post(asked.button("/restore")).status == 409

@@ -16,7 +16,7 @@ _STATEMENT = re.compile(
 )
 _LITERAL_PART = r"""[^\s|&;<>(){$`\\'"]+|\\.|'[^']*'|"(?>[^"$`\\]|\\.)*+\""""
 _ASSIGNMENT = re.compile(r"(export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)\+?=")
-_LITERAL = re.compile(rf"((?>{_LITERAL_PART})*+)[ \t]*;?[ \t]*(?:(?<=[ \t;])#.*)?", re.DOTALL)
+_LITERAL = re.compile(rf"((?>{_LITERAL_PART})*+)[ \t]*+;?[ \t]*+(?:(?<=[ \t;])#.*)?", re.DOTALL)
 _HOME = re.compile(r"""^~|^[^'"]*:~""")
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?>[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
 _UNSET = re.compile(r"unset[ \t]+(\w+)")
