@@ -9,8 +9,6 @@ from tests.support.envs import ck, import_cookies, jd
 def test_replacing_choosing_finding_and_undoing(cli, me):
     page = me.page
 
-    def shot(n):
-
     import_cookies(cli, *(ck(f"jd_{n}") for n in range(1, 61)), disabled=[56])
     me.go(f"{P}/variables?page=2")
     me.click("Add an account")

@@ -35,7 +35,12 @@ _STATUSES = {
         POST:access.apps.(reset|remove) POST:notifications.(test|remove)
         POST:ledger.undo_.* POST:scripts.libraries.undo_removal
     """,
-    (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve POST:envs.history.restore",
+    (
+        409,
+        409,
+        409,
+        409,
+    ): "POST:runs.stop POST:subscriptions.pulls.approve POST:envs.history.restore",
 }
 
 

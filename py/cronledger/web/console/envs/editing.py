@@ -40,7 +40,9 @@ def add(context: RequestContext) -> Response:
                 raise Refusal("field_missing", field="value")
             entries = lines if form["splits"] else pasted_entries(name, [form["value"]], remark)
             if "as_new" not in request.form:
-                is_a_list = sum(bool(each.row and identity_of(each.row.value)) for each in lines) > 1
+                is_a_list = (
+                    sum(bool(each.row and identity_of(each.row.value)) for each in lines) > 1
+                )
                 pasted = EnvFile("", "line", lines if is_a_list else entries, is_bare=True)
                 preview = preview_of(context, pasted, form["key"], name)
             if preview is None or preview.only_adds:
