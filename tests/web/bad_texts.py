@@ -11,7 +11,7 @@ _STATUSES = {
         POST:envs.rows.(disable|enable|remove) POST:scripts.files.edit POST:scripts.hooks.*
         POST:subscriptions.edit.(disable|enable|remove) POST:subscriptions.pulls.(pull|release|stop)
         POST:tasks.read.archive POST:scripts.versions.* POST:.*take_pattern
-        POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost
+        POST:runs.(start|dismiss)_missed POST:envs.rows.dismiss_lost POST:envs.history.undo
         POST:scripts.runs.stop POST:scripts.moves.remove
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
@@ -26,7 +26,7 @@ _STATUSES = {
     """,
     (400, 400, 400, 404): """
         GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back
-        GET:scripts.versions.(download|one) POST:envs.history.restore
+        GET:scripts.versions.(download|one)
     """,
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",
@@ -37,7 +37,12 @@ _STATUSES = {
         POST:access.apps.(reset|remove) POST:notifications.(test|remove)
         POST:ledger.undo.* POST:scripts.libraries.undo_removal
     """,
-    (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve",
+    (
+        409,
+        409,
+        409,
+        409,
+    ): "POST:runs.stop POST:subscriptions.pulls.approve POST:envs.history.restore",
 }
 
 

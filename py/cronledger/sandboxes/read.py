@@ -11,7 +11,7 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, Grants
 from cronledger.store.policy import Actor, authorize
-from cronledger.subscriptions.read import find_subscription, heads
+from cronledger.subscriptions.read import find_subscription
 from cronledger.tasks.read import list_tasks, one_task, sandbox_of
 from cronledger.tasks.selection import Selection
 
@@ -104,9 +104,9 @@ def names_of_holders(actor: Actor, holders: set[str]) -> dict[str, str]:
     """Of those that are still there. The scripts of a removed subscription may still run."""
     names = {holder: holder.replace("/", " ") for holder in holders if holder.startswith("subs")}
     if names:
-        for head in heads(actor):
-            if (holder := f"subscription/{head['subscription_id']}") in names:
-                names[holder] = head["name"] or head["alias"] or names[holder]
+        for each in actor.store.rows("subscription_names", project_id=actor.project_id):
+            if (holder := f"subscription/{each['subscription_id']}") in names:
+                names[holder] = each["name"]
     if numbers := tuple(int(each[5:]) for each in holders if each.startswith("task/")):
         names |= {f"task/{t.number}": t.name for t in list_tasks(actor, Selection(numbers=numbers))}
     if any(holder.startswith("app/") for holder in holders):

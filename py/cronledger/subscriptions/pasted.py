@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.pasted import pasted_lines
+from cronledger.model.shell.pasted_commands import pasted_lines
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.targets import named

@@ -133,3 +133,8 @@ where choice = 1 order by subscription_id;
 
 -- name: pull_rules
 select * from pull_rules where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: subscription_names
+-- Oldest first, and also of those that have been removed.
+select subscription_id, coalesce(name, alias) as name from subscription_history
+where project_id = :project_id and coalesce(name, alias) is not null order by revision;

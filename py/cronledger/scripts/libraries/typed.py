@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cronledger.model.errors.catalog import Phrase
-from cronledger.model.shell.pasted import pasted_lines
+from cronledger.model.shell.pasted_commands import pasted_lines
 from cronledger.scripts.libraries.names import Kind, ParsedLibraries, invalid_entry, read_entry
 
 _INSTALLERS: dict[Kind, str] = {

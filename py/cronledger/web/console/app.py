@@ -25,11 +25,11 @@ from cronledger.web.gateway import Gateway
 
 # Importing a module lists its pages.
 _PAGE_MODULES = """
-    access.account access.apps envs.history envs.rows notifications runs sandboxes
-    access.first_visit ledger.records ledger.undo
-    scripts.files scripts.moves scripts.runs scripts.versions
-    scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
-    tasks.read upkeep
+    access.account access.apps access.first_visit
+    envs.bulk envs.editing envs.history envs.importing envs.rows
+    ledger.records ledger.undo notifications runs sandboxes
+    scripts.files scripts.hooks scripts.libraries scripts.moves scripts.runs scripts.versions
+    settings subscriptions.edit subscriptions.pulls tasks.edit tasks.read upkeep
 """.split()
 for _module in _PAGE_MODULES:
     import_module(f"{__package__}.{_module}")

@@ -6,9 +6,11 @@ from functools import cache, cached_property
 
 from markupsafe import Markup, escape
 
-from cronledger.envs.log_remarks import account_labels
+from cronledger.envs.log_remarks import newest_if_readable
 from cronledger.envs.versions import version_of
 from cronledger.ledger.records import audit_names
+from cronledger.model.environment import Bundle
+from cronledger.runtime.masking.masked_remarks import Remarks
 from cronledger.store.base import Row
 from cronledger.web.console.common import display, words
 from cronledger.web.console.common.language import _, _n
@@ -30,7 +32,7 @@ class Sentences:
     """For one page, which looks up each kind of name once."""
 
     def __init__(self, context: RequestContext) -> None:
-        self._context = context
+        self._context, self._remarks = context, Remarks()
         self.names = cache(lambda kind: audit_names(context.actor, kind))
 
     def of(self, event: Row) -> Markup:
@@ -112,15 +114,15 @@ class Sentences:
         return _code(key)
 
     def _account(self, row_id: int) -> Markup:
-        if row_id not in self._accounts:
+        if not (row := next((row for row in self._envs.rows if row.id == row_id), None)):
             return Markup()
-        name, remark = self._accounts[row_id]
+        name, remark = row.name or "", self._remarks.of(row, self._envs)
         label = _code(name) + (_(" ({remark})", remark=remark) if remark else "")
         return _link(label, "envs.rows.listing", search=name)
 
     @cached_property
-    def _accounts(self) -> dict[int, tuple[str, str]]:
-        return account_labels(self._context.actor, self._context.secret_store)
+    def _envs(self) -> Bundle:
+        return newest_if_readable(self._context.actor, self._context.secret_store)
 
 
 def _role_in(name: str) -> str:
