@@ -69,7 +69,7 @@ def add_days_of_reads(targets):
 def paths(commit):
     """Of every page. A download is none."""
     parts = {"project": "default", "task": 1, "run_id": RUNS + 1, "row_id": 1}
-    parts |= {"subscription_id": 1001, "name": "config.sh"}
+    parts |= {"subscription_id": 1001, "name": "config.sh", "version": 20}
     queries = {"subscriptions.pulls.differences": f"?new={commit}"}
     queries |= dict.fromkeys(
         ("scripts.files.one", "scripts.files.edit"), "?path=owner_repo/job1.py"
@@ -77,8 +77,10 @@ def paths(commit):
     queries |= dict.fromkeys(
         ("scripts.versions.history", "scripts.versions.one"), "?path=owner_repo/job1.py&version=1"
     )
+    queries |= {"scripts.moves.move": "?path=owner_repo/job1.py"}
+    queries |= {"scripts.moves.remove": "?path=owner_repo"}
     for page in PAGES.values():
-        left_out = ("download", "static_file", "home", "notifications.edit")
+        left_out = ("output", "download", "static_file", "home", "notifications.edit")
         if page.method == "GET" and not page.name.endswith(left_out):
             path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts[part[1]]), page.path)
             yield path + queries.get(page.name, "")

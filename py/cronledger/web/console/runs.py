@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from flask import Response, jsonify, request, send_file
+from flask import Response, request, send_file
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runs import missed, queue
@@ -18,10 +18,10 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.display import log_text
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _, _n
+from cronledger.web.console.common.live_logs import next_piece
 from cronledger.web.console.common.request_context import RequestContext, done, here, render
 
 _PAGE = 50
-_MOST_BEHIND = 16 * PIECE_BYTES
 _SEARCH_SECONDS = 0.25  # of one request, since the listener has few threads
 
 
@@ -128,21 +128,9 @@ def one(context: RequestContext, run_id: int) -> Response:
 
 @pages.show("/runs/<number:run_id>/log", "log.read")
 def log(context: RequestContext, run_id: int) -> Response:
-    """What has come since `start`. A reader who is far behind is taken to the end."""
     run = queue.find_run(context.actor, run_id)  # first, so that its last lines are not missed
-    is_live, start = run["state"] in queue.LIVE_STATES, number("start") or 0
-    if not (path := log_file(context.actor, context.node_context.home, run)):
-        return jsonify(text="", openLine="", start=start, end=start, isBehind=False, isLive=is_live)
-    size = path.stat().st_size
-    piece = piece_of(path, start if 0 <= size - start <= _MOST_BEHIND else None, is_growing=is_live)
-    return jsonify(
-        text=log_text(context.with_remarks(piece.text)),
-        openLine=log_text(context.with_remarks(piece.open_line)),
-        start=piece.start,
-        end=piece.end,
-        isBehind=piece.has_more,
-        isLive=is_live,
-    )
+    path = log_file(context.actor, context.node_context.home, run)
+    return next_piece(context, path, is_live=run["state"] in queue.LIVE_STATES)
 
 
 @pages.show("/runs/<number:run_id>/download", "log.read")

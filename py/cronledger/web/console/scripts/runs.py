@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flask import Response, after_this_request, jsonify, request
+from flask import Response, after_this_request, request
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts, parts_of
 from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
 from cronledger.runs import script_runs
-from cronledger.runs.logs import PIECE_BYTES, Piece, piece_of
+from cronledger.runs.logs import Piece, piece_of
 from cronledger.runtime.launch.logs import log_path
 from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.store.base import Row
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.display import log_text
-from cronledger.web.console.common.forms import number
+from cronledger.web.console.common.live_logs import next_piece
 from cronledger.web.console.common.request_context import RequestContext, go_to, url, way_back
 
 
@@ -28,7 +27,7 @@ def shown_run(context: RequestContext, files: Scripts, parts: Parts) -> dict[str
     return {
         "is_script": True,
         "run": run,
-        "piece": _piece(context, run, None) if run and not is_refresh else None,
+        "piece": _last_piece(context, run) if run and not is_refresh else None,
         "accounts": [] if is_refresh else _accounts(context, files, parts),
     }
 
@@ -64,17 +63,10 @@ def start(context: RequestContext) -> Response:
 
 @pages.show("/scripts/runs/<number:run_id>/output", "script.read")
 def output(context: RequestContext, run_id: int) -> Response:
-    """What has come since `start`."""
     # The run first, so that its last lines are not missed.
-    run, start = script_runs.find_script_run(context.actor, run_id), number("start") or 0
-    piece = _piece(context, run, start) or Piece("", start, start, 0)
-    return jsonify(
-        text=log_text(piece.text),
-        start=piece.start,
-        end=piece.end,
-        isBehind=piece.size > piece.start + PIECE_BYTES,
-        isLive=run["state"] == "running",
-    )
+    run = script_runs.find_script_run(context.actor, run_id)
+    path = log_path(context.node_context.home, run)
+    return next_piece(context, path, is_live=run["state"] == "running")
 
 
 @pages.act("/scripts/runs/<number:run_id>/stop", "script.stop")
@@ -93,8 +85,8 @@ def _accounts(context: RequestContext, files: Scripts, parts: Parts) -> list[scr
         return []  # a script can be edited while the secrets are out of reach, and a run says so
 
 
-def _piece(context: RequestContext, run: Row, start: int | None) -> Piece | None:
+def _last_piece(context: RequestContext, run: Row) -> Piece | None:
     """None if this machine has no log of it."""
     path = log_path(context.node_context.home, run)
-    piece = piece_of(path, start) if path.is_file() else None
+    piece = piece_of(path, None) if path.is_file() else None
     return piece and piece._replace(text=context.with_remarks(piece.text))
