@@ -53,7 +53,12 @@ def test_it_needs_the_right_to_read_logs_and_keeps_to_its_project(cli, three_day
     cli.ok("user", "add", "ann")
     cli.ok("role", "grant", "ann", "viewer")
     cli.refused("role_lacks_permission", "runs", "search", "已失效", *cli.as_user("ann"))
+    cli.refused("role_lacks_permission", "runs", "log", 1, *cli.as_user("ann"))
+    cli.ok("subscription", "add", f"file://{cli.folder}/a.git")
+    cli.refused("role_lacks_permission", "subscription", "log", 1, *cli.as_user("ann"))
     assert "已失效" not in str(cli.records("audit"))
+    cli.ok("role", "grant", "ann", "operator")
+    cli.ok("runs", "log", 1, *cli.as_user("ann"))
     cli.ok("project", "create", "other")
     assert found(cli, "已失效", "--project", "other") == []
 

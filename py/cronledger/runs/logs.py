@@ -44,6 +44,7 @@ def newest_run_id(actor: Actor, task_id: str, *, or_queued: bool) -> int:
 
 def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> Iterator[bytes]:
     """To follow is to wait for the run to start, and then to read on until it has ended."""
+    authorize(actor, "log.read", f"run {run_id}")
     run = find_run(actor, run_id)
     path = log_path(home, run)
     while follow and not path.exists() and _may_yet_open_a_log(actor, run):

@@ -22,6 +22,7 @@ from cronledger.model.units.instants import local_time
 from cronledger.sandboxes.read import holder_of_subscription, summary_of
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
+from cronledger.store.policy import authorize
 from cronledger.subscriptions import pull_records, read
 from cronledger.subscriptions.given_schedules import schedule_lines, stand_ins
 from cronledger.subscriptions.unmatched import unmatched_filters
@@ -130,7 +131,9 @@ def history(options: GlobalOptions, name: str) -> None:
 def log(options: GlobalOptions, name: str) -> None:
     """Print the log of the last attempt to pull it."""
     with options.actor(Role.OPERATOR) as actor:
-        attempts = pull_records.started_attempts(actor, read.find_subscription(actor, name))
+        head = read.find_subscription(actor, name)
+        authorize(actor, "log.read", f"subscription {head['subscription_id']}")
+        attempts = pull_records.started_attempts(actor, head)
     text = pull_records.log_of(options.home_folder, attempts[0]) if attempts else "Never pulled."
     for line in text.splitlines():
         say(line)
