@@ -1,6 +1,7 @@
 """A script is run with no task, by the command and from the console."""
 
 import json
+import re
 
 import pytest
 
@@ -88,3 +89,25 @@ def test_a_script_that_its_task_shuts_in_stays_shut_in(cli, scripts):
     add(cli, "found", "task found.sh", "--sandbox")
     _, output, errors = run(cli, "found.sh", "--json")
     assert (json.loads(output)["sandbox"], errors.splitlines()[-1]) == ("task/1", "shut")
+
+
+@on_sqlite
+def test_of_several_tasks_the_one_in_a_sandbox_counts(cli, scripts, pulled):
+    (scripts / "found.sh").write_text("true")
+    add(cli, "outside", "task found.sh")
+    add(cli, "inside", "task found.sh -- acme_daily/list.txt")
+    assert json.loads(run(cli, "found.sh", "--json")[1])["sandbox"] == "subscription/1"
+
+
+@on_sqlite
+def test_a_page_that_opens_in_the_middle_of_a_line_gets_all_of_it(cli, scripts, owner):
+    (scripts / "a.sh").write_text(
+        "printf 'one\\nsigning in '; until [[ -e go ]]; do sleep 0.05; done; echo expired"
+    )
+    owner.post(f"{S}/run?path=a.sh")
+    output = re.search('data-follows="(.*?)"', owner.get(f"{S}/file?path=a.sh").html)[1]
+    wait_for(lambda: "signing" in owner.get(output).html)
+    end = re.search('data-end="(.*?)"', owner.get(f"{S}/file?path=a.sh").html)[1]
+    (scripts / "go").touch()
+    ended(owner, "a.sh")
+    assert json.loads(owner.get(f"{output}?start={end}").html)["text"] == "signing in expired\n"

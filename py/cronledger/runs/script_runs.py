@@ -19,7 +19,6 @@ from cronledger.scripts.files import Scripts
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform
 from cronledger.store.targets import fitted
-from cronledger.tasks.labels import SANDBOX_LABEL
 from cronledger.tasks.read import TaskSummary, sandbox_of
 from cronledger.tasks.script_users import tasks_using
 
@@ -111,12 +110,11 @@ def words_for_account(
 def _task_with_a_sandbox(scripts: Scripts, parts: Parts) -> TaskSummary | None:
     """A script that its task shuts in is not trusted outside of that task either."""
     tasks = tasks_using(scripts, parts)
-    return next((each for each in tasks if each.labels.get(SANDBOX_LABEL, "none") != "none"), None)
+    return next((each for each in tasks if "/" in (sandbox_of(scripts.actor, each) or "")), None)
 
 
 def _sandbox_with_grants(scripts: Scripts, parts: Parts) -> str | None:
     if (place := scripts.pulled_place(parts)) and not place["is_trusted"]:
         return str(place["sandbox"])
     task = _task_with_a_sandbox(scripts, parts)
-    sandbox = sandbox_of(scripts.actor, task) if task else None
-    return sandbox if sandbox and "/" in sandbox else None
+    return sandbox_of(scripts.actor, task) if task else None

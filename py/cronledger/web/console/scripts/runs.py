@@ -88,5 +88,5 @@ def _accounts(context: RequestContext, files: Scripts, parts: Parts) -> list[scr
 def _last_piece(context: RequestContext, run: Row) -> Piece | None:
     """None if this machine has no log of it."""
     path = log_path(context.node_context.home, run)
-    piece = piece_of(path, None) if path.is_file() else None
+    piece = piece_of(path, None, is_growing=run["state"] == "running") if path.is_file() else None
     return piece and piece._replace(text=context.with_remarks(piece.text))
