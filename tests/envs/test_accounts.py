@@ -2,6 +2,8 @@
 
 import io
 
+import pytest
+
 from tests.support.console_client import P
 from tests.support.envs import accounts, ck, import_cookies, jd
 
@@ -115,3 +117,10 @@ def test_each_act_returns_to_its_row_and_many_rows_are_one_version(cli, owner):
         assert owner.post(f"{V}/disable", {"row": chosen}).status == status
     cli.refused("env_row_unknown", "env", "disable", "--row", 1, "--row", 55)
     assert accounts(cli) == before
+
+
+@pytest.mark.only("sqlite")
+def test_a_pasted_list_of_new_accounts_gets_a_row_for_each(cli, owner):
+    import_cookies(cli, ck("a"))
+    owner.save(f"{P}/variables/new?name=JD", value=f"JD={ck('b')}\r\n{ck('c')}\r\n# {ck('d')}")
+    assert jd(cli) == [ck("a"), ck("b"), ck("c")]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cronledger.envs.matching import Entry, Outcome, take_accounts
 from cronledger.envs.panel_export import export_entries
-from cronledger.model.accounts import accounts_named
+from cronledger.model.accounts import accounts_named, identity_of
 from cronledger.model.canonical import is_storable
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.catalog import Phrase
@@ -44,7 +44,7 @@ def env_file_of(text: str, path: Path | str) -> EnvFile:
         return EnvFile(path, "line", _entries_of(lines))
     if _SETS_A_VARIABLE.search(typed):
         raise _no_exports(path)
-    values = [each for each in pasted_entries(None, text.split("\n")) if not _is_comment(each)]
+    values = [each for each in pasted_entries(None, text.split("\n")) if not is_comment(each)]
     return EnvFile(path, "line", values, is_bare=True)
 
 
@@ -52,7 +52,7 @@ def _no_exports(path: Path | str) -> Refusal:
     return Refusal("env_file_unknown", path=path, cause=Phrase("file_has_no_export"))
 
 
-def _is_comment(entry: Entry) -> bool:
+def is_comment(entry: Entry) -> bool:
     return bool(entry.row and (entry.row.value or "").startswith(("#", "＃", "//")))
 
 
@@ -73,8 +73,21 @@ def pasted_value(name: str | None, text: str) -> str:
     wrapped = rf"""(?:export +)?{own}=(["'])(.*)\1 *;? *(?:#.*)?|export +{own}=([^"'].*)"""
     found = [re.fullmatch(wrapped, line) for line in straightened(text).split("\n") if line]
     if name and all(found):
-        return "\n".join(line[2] or line[3] or "" for line in found if line)
-    return text
+        text = "\n".join(line[2] or line[3] or "" for line in found if line)
+    return "\n".join(_bare_cookie(own, line) for line in text.split("\n"))
+
+
+def _bare_cookie(own_name: str, line: str) -> str:
+    """Without what a header, a script's list or a chat adds to it. Any other value stays."""
+    cookie = re.fullmatch(
+        rf"""(?:{own_name}=(?=\w+=[^=;\s])|(?i:cookie)[:：]\s*)?"""
+        r"""(?:["'“‘](?P<quoted>[\w.-]+=[^"'“”‘’]*)["'”’][,，]?|(?P<plain>[\w.-]+=.*))""",
+        line.strip(PADDING),
+    )
+    if not (cookie and identity_of(line)):
+        return line
+    text = re.sub(r"；(?=\s*(?:[\w.-]+=|$))", ";", cookie["quoted"] or cookie["plain"])
+    return re.sub(r";\s+[#＃].*", ";", text).replace(";\xa0", "; ")
 
 
 def _entries_of(lines: Sequence[Line]) -> list[Entry]:

@@ -158,5 +158,13 @@ def _with_account(row: EnvRow, fresh: str, key: str) -> str:
         if account in (named := set(accounts_named(part, key))):
             if len(named) > 1:
                 raise _LeftOut(Phrase("left_row_runs_together", row=row.id))
+            # Half of a cookie that a chat has broken in two must not replace a whole one.
+            if (had := _fields_beside(key, part)) and not had & _fields_beside(key, fresh):
+                raise _LeftOut(Phrase("left_incomplete", row=row.id, field=key))
             parts[index] = fresh
     return "".join(parts)
+
+
+def _fields_beside(key: str, value: str) -> set[str]:
+    found = re.findall(r"(?a)(?:^|[;&\n]) *([\w.-]+)=[^;&\n]", value)
+    return {field.lower() for field in found} - {key.lower()}

@@ -5,7 +5,7 @@ from flask import Response, request
 from cronledger.envs import edit as editor
 from cronledger.envs import read
 from cronledger.envs.edit import Fields
-from cronledger.envs.importing import EnvFile, pasted_entries, pasted_value
+from cronledger.envs.importing import EnvFile, is_comment, pasted_entries, pasted_value
 from cronledger.envs.listing import one_row
 from cronledger.model.accounts import identity_of
 from cronledger.model.environment import Bundle
@@ -43,10 +43,12 @@ def add(context: RequestContext) -> Response:
                 is_a_list = (
                     sum(bool(each.row and identity_of(each.row.value)) for each in lines) > 1
                 )
-                pasted = EnvFile("", "line", lines if is_a_list else entries, is_bare=True)
+                listed = [each for each in lines if not is_comment(each)]
+                pasted = EnvFile("", "line", listed if is_a_list else entries, is_bare=True)
                 preview = preview_of(context, pasted, form["key"], name)
             if preview is None or preview.only_adds:
-                wanted = [Fields(name, each.row.value, remark) for each in entries if each.row]
+                rows = [each.row for each in (preview.outcomes if preview else entries)]
+                wanted = [Fields(name, row.value, remark) for row in rows if row]
                 change = revise(context, lambda bundle: editor.add(bundle, wanted))
                 location = list_at(newest(context), change.result[0].id)
                 return changed(context, change, _("Added to {name}.", name=name), location)
