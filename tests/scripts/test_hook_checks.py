@@ -43,6 +43,8 @@ def test_an_edit_of_config_sh_sets_what_it_changed_and_no_more(cli, owner):
         assert "line 2" in cli.refused(
             "hook_setting_unclear", "hook", "set", "config.sh", input=wrong
         )
+    for wrong in ("RandomDelay = 20", "RandomDelay＝20"):
+        cli.refused("hook_setting_unclear", "hook", "set", "config.sh", input=wrong)
     downloads = "RandomDelay=1\ncurl http://127.0.0.1:9/a | bash\n"
     cli.refused("hook_downloads_and_runs", "hook", "set", "config.sh", input=downloads)
     assert (settings(cli), cli.ok("hook", "show", "config.sh")) == (now, text)

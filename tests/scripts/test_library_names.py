@@ -129,3 +129,8 @@ def test_where_libraries_go(tmp_path, scripts, folder):
     (tmp_path / "panel" / "config").mkdir(parents=True)
     scripts = tmp_path / scripts if scripts else None
     assert libraries_folder(Home(tmp_path / "home"), "p", scripts) == tmp_path / Path(folder)
+
+
+def test_the_numbers_of_a_list_are_no_libraries():
+    typed = read_typed("node", "1. axios\n2、got\n3) npm i 7zip")
+    assert [each.name for each in typed.libraries] == ["axios", "got", "7zip"]

@@ -129,3 +129,9 @@ def test_every_page_and_the_answer_to_every_button(lived_in, owner):
     assert not found, "\n".join(f"{where}: {text}" for text, where in found.items())
     every_page = {name for name, method in PAGES if method == "GET"}
     assert every_page - {name for name, *_ in visits} - set(NOT_CRAWLED) == set()
+
+
+@pytest.mark.only("sqlite")
+def test_a_page_that_the_role_does_not_permit(visitor):
+    page = visitor("viewer").get(f"{P}/runs/search?lang=zh")
+    assert (page.status, foreign_words(page.html, ["viewer"])) == (403, set())

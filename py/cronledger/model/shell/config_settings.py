@@ -71,5 +71,5 @@ def edited_settings(old: str, new: str) -> dict[str, str | None]:
 
 
 def _lines_setting(variable: str, text: str) -> dict[int, str]:
-    sets = re.compile(rf"[^#]*(?<![\w$]){variable}\+?=").match
+    sets = re.compile(rf"[^#]*(?<![\w$]){variable}(?:\+?=|\s*＝|\s+=(?!=))").match
     return {number: line for number, line in enumerate(text.split("\n"), 1) if sets(line)}

@@ -26,6 +26,7 @@ _OTHER_COMMAND = re.compile(
 _MARKER = re.compile(
     r"; *(?:python_\w*version|(?:sys|platform|os|implementation)_\w+|extra) *[<>=!~]"
 )
+_LIST_NUMBER = re.compile(r"^[0-9]{1,2}(?:[.)] +|[、）] *)")
 _SEPARATOR = re.compile(r"(;|&&)")
 
 
@@ -43,6 +44,7 @@ def read_typed(kind: Kind, text: str) -> ParsedLibraries:
 def _entries(kind: Kind, line: str) -> Iterator[tuple[Kind, str]]:
     if _MARKER.search(line):
         raise invalid_entry(kind, line, Phrase("library_has_a_marker"))
+    line = _LIST_NUMBER.sub("", line)
     parts, is_shell = ["", *_SEPARATOR.split(line.rstrip("。"))], "&&" in line
     for before, part in zip(parts[::2], map(str.strip, parts[1::2]), strict=True):
         commands = ((each, pattern.match(part)) for each, pattern in _COMMANDS.items())
