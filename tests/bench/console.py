@@ -7,7 +7,7 @@ from statistics import median
 
 import requests
 
-from cronledger.web.console.common.pages import PAGES
+from cronledger.web.console.app import PAGES  # which is empty until the pages are imported
 from tests.bench.api import COOKIE, ENVS, TASKS, bare_python_ms, listening, resident_mib, seconds
 from tests.bench.daily import RUNS, add_history
 from tests.bench.measure import measure
@@ -80,7 +80,7 @@ def paths(commit):
     queries |= {"scripts.moves.move": "?path=owner_repo/job1.py"}
     queries |= {"scripts.moves.remove": "?path=owner_repo"}
     for page in PAGES.values():
-        left_out = ("output", "download", "static_file", "home", "notifications.edit")
+        left_out = ("set_up", "output", "download", "static_file", "home", "notifications.edit")
         if page.method == "GET" and not page.name.endswith(left_out):
             path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts[part[1]]), page.path)
             yield path + queries.get(page.name, "")

@@ -124,3 +124,4 @@ def test_other_spellings_of_a_paste():
     assert [pasted_value(name, "\xa0export Q=“x”\n") for name in "QR"] == ["x", "export Q=“x”"]
     assert pasted_value("Q", f"Q='{A}' # 妈\n\nexport Q={B}") == f"{A}\n{B}"
     assert pasted_value("token", "token=1") == "token=1"
+    assert [each.row for each in env_file_of("export Q=“x” R=“y”", "file").entries] == [None]

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cronledger.adoption.review.sheet import Sheet, read_sheet
-from cronledger.envs.panel_export import ExportedEnv, export_entries
+from cronledger.envs.matching import Entry
+from cronledger.envs.panel_export import export_entries
 from cronledger.model.cron import parse_cron
 from cronledger.model.environment import EnvRow
 from cronledger.model.errors.refusal import Refusal
@@ -112,7 +113,7 @@ def test_an_export_has_its_envs(envs, is_an_answer, is_ascii):
     ]
     text = json.dumps({"data": listed} if is_an_answer else listed, ensure_ascii=is_ascii)
     assert export_entries(text, "file") == [
-        ExportedEnv(number, name, EnvRow(0, name, value, remark or None, is_enabled))
+        Entry(number, name, EnvRow(0, name, value, remark or None, is_enabled))
         for number, (name, value, remark, is_enabled) in enumerate(envs, 1)
     ]
 

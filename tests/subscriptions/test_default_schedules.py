@@ -78,7 +78,7 @@ def test_the_console_chooses_and_the_api_keeps_the_choice(cli, tea, owner, api):
     api.ok("PUT", "subscriptions/disable", [1])
     owner.save(f"{one}/edit", name="茶园")
     assert lists(pull(cli)) == ([], [B, C], [])
-    assert owner.get(one).text.count(f"{B}, {C}") == 2  # as it is now, and what the pull did
+    assert owner.get(one).text.count(f"{B} , {C}") == 2  # as it is now, and what was pulled
     assert printed(cli, "b.py") == ["1"]
 
     cli.ok("export", exported := cli.folder / "panel.sqlite")

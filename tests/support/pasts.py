@@ -95,3 +95,6 @@ def write_days_of_reads(db, is_sqlite, days, each_day):
     """)
     if is_sqlite:
         db.execute(*guard)
+    else:
+        sequence = "pg_get_serial_sequence('audit_events', 'audit_key')"
+        db.execute(f"select setval({sequence}, max(audit_key)) from audit_events")

@@ -24,12 +24,19 @@ _ASSIGNMENT = re.compile(
       | (?P<other> [^\n]*+ )
     ) (?P<tail> {_SPACE}*+ (?: [;；] {_SPACE}*+ )? (?: (?<=[\s;；]) [\#＃] [^\n]* )? ) $"""
 )
+# Several on one line, each in curled quotes: nobody means them as one value.
+_ONE_OF_SEVERAL = rf"{_NAME}[=＝][“‘][^\n\"'“”‘’]*+[”’]"
+_SEVERAL = re.compile(
+    rf"(?m)^{_SPACE}*+(?:{_EXPORT})?{_ONE_OF_SEVERAL}(?:{_SPACE}++{_ONE_OF_SEVERAL})++"
+)
 _STRAIGHTENED = str.maketrans(dict.fromkeys(_DOUBLE, '"') | dict.fromkeys(_SINGLE, "'"))
 
 
 def straightened(text: str) -> str:
     """As it would have been typed on a keyboard. What is inside a value's quotes stays as it is."""
-    return _ASSIGNMENT.sub(_as_typed, re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff"))
+    text = re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff")
+    text = _SEVERAL.sub(lambda several: several[0].translate(_STRAIGHTENED), text)
+    return _ASSIGNMENT.sub(_as_typed, text)
 
 
 def _as_typed(found: re.Match[str]) -> str:
