@@ -120,7 +120,7 @@ declare
     token text := nullif(current_setting('ql3.token', true), '');
 begin
     if token is not null then
-        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+        return (live_token(token)).subject_id;
     end if;
     if current_setting('role') = 'ql3_gateway'
         or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
@@ -698,12 +698,13 @@ end $$;
 COMMENT ON FUNCTION ql3.adoption_only_creates() IS 'This guard keeps an adoption from revising a task or trigger that already exists.';
 
 CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE(project_version integer, binding_version integer)
-    LANGUAGE sql STABLE SECURITY DEFINER
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-    select project_version, binding_version
-    from policy_verdict(project_id, operation) where outcome = 'allowed';
-$$;
+    AS $_$
+begin
+    return query select verdict.project_version, verdict.binding_version
+    from policy_verdict($1, $2) as verdict where outcome = 'allowed';
+end $_$;
 
 COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'This function returns the versions of the Project and the binding under which the login is allowed an operation, or no row.';
 
@@ -711,16 +712,10 @@ CREATE FUNCTION ql3.allowed_operations(only_this text DEFAULT NULL::text) RETURN
     LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 5
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-declare
-    subject text := acting_subject();
 begin
-    if only_this is null then
-        return query select own.project_id, own.operation from policy_decisions as own
-        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
-    else
-        return query select own.project_id, own.operation from policy_decisions as own
-        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
-    end if;
+    return query select own.project_id::text, own.operation::text
+    from decisions_for(acting_subject(), only_this) as own
+    where outcome = 'allowed' and (only_this is not null or own.project_id is not null);
 end $$;
 
 COMMENT ON FUNCTION ql3.allowed_operations(only_this text) IS 'This function lists what the acting subject may do in each Project. Views ask it and not policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
@@ -1455,11 +1450,20 @@ CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most in
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_bitmapscan TO 'off'
+    SET enable_seqscan TO 'off'
     AS $_$
 #variable_conflict use_column
+declare
+    first_key bigint := 0;
+    last_key bigint := 9223372036854775807;
 begin
     if not exists (select from allowed_operations('audit.read') where project_id = $1) then
         return;
+    end if;
+    if since_ms > 0 then
+        select min(audit_key + 0), max(audit_key + 0) into first_key, last_key from audit_events
+        where occurred_at_ms >= since_ms and occurred_at_ms < until_ms;
     end if;
     return query
     with matching as not materialized (
@@ -1473,7 +1477,7 @@ begin
             end as doer
         from readable_audit_events
         where coalesce(project_id = $1, true)
-          and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
+          and occurred_at_ms + 0 >= since_ms and occurred_at_ms + 0 < until_ms
           and (
               by_subject is null
               or by_subject = case when subject_id like 'run/%' then 'run' else subject_id end
@@ -1487,15 +1491,16 @@ begin
           )
           and (unfolded is null or operation = unfolded)
     ),
-    -- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+    -- The work is bounded by taking only the whole days that the next 1,200 events fall on.
     days as materialized (
         select
             min(day_no) * 86400000 - utc_offset_ms as start_ms,
             (max(day_no) + 1) * 86400000 - utc_offset_ms as end_ms,
-            case when count(*) = 3000 then min(audit_key) end as last_seen_key
+            case when count(*) = 1200 then min(audit_key) end as last_seen_key
         from (
-            select day_no, audit_key from matching where audit_key < before_audit_key
-            order by audit_key desc limit 3000
+            select day_no, audit_key from matching
+            where audit_key < before_audit_key and audit_key between first_key and last_key
+            order by audit_key desc limit 1200
         ) as next_events
     ),
     lines as materialized (
@@ -1509,7 +1514,7 @@ begin
         row(shown.*)::audit_trail, lines.times, lines.first_at_ms,
         (
             select audit_key from matching
-            where audit_key < (select last_seen_key from days)
+            where audit_key < (select last_seen_key from days) and audit_key >= first_key
               and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
             order by audit_key desc limit 1
         ),
@@ -1545,9 +1550,8 @@ declare
 begin
     select * into author from current_authority;
     return exists (
-        select from policy_decisions
-        where project_id = author.project_id and subject_id = author.subject_id
-          and operation = 'code.write' and outcome = 'allowed'
+        select from decisions_for(author.subject_id, 'code.write')
+        where project_id = author.project_id and outcome = 'allowed'
     );
 end $$;
 
@@ -2826,6 +2830,504 @@ $$;
 
 COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
 
+CREATE VIEW ql3.current_apps AS
+ SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
+    app.project_id,
+    app.name,
+    app.revision,
+    app.client_id,
+    app.secret_digest,
+    app.scopes,
+    app.audit_key,
+    app.token_days
+   FROM ( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
+            app_revisions.name,
+            app_revisions.revision,
+            app_revisions.client_id,
+            app_revisions.secret_digest,
+            app_revisions.scopes,
+            app_revisions.audit_key,
+            app_revisions.token_days
+           FROM ql3.app_revisions
+          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
+  WHERE (app.secret_digest IS NOT NULL);
+
+COMMENT ON VIEW ql3.current_apps IS 'This view shows the current revision of each app that is not removed, with its subject id.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
+
+COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
+
+CREATE VIEW ql3.known_settings AS
+ SELECT "*VALUES*".column1 AS name,
+    "*VALUES*".column2 AS kind,
+    "*VALUES*".column3 AS default_value,
+    "*VALUES*".column4 AS meaning
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('language'::text,'language'::text,'en'::text,'Of notifications: en or zh.'::text), ('console-url'::text,'url'::text,NULL::text,'For links in notifications, such as http://192.168.1.2:5700.'::text), ('daily-summary'::text,'time'::text,NULL::text,'When to send the day''s counts, such as 21:00.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is an adopted .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('log-retention'::text,'retention'::text,'2592000000'::text,'How long finished runs and their logs are kept.'::text), ('concurrency'::text,'count'::text,NULL::text,'How many tasks run at once.'::text), ('fail-on'::text,'pattern'::text,NULL::text,'A run fails if it prints a line that matches this.'::text), ('misfire'::text,'misfire'::text,'skip'::text,'For a run that fell due in downtime: skip or fire_once.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('retries'::text,'retries'::text,'0'::text,'How often a failed run is tried again, 10 at most.'::text), ('retry-delay'::text,'delay'::text,'60000'::text,'The wait before a retry. A pull''s doubles each time.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('pull-retries'::text,'retries'::text,'3'::text,'How often a pull is tried again if the network fails.'::text), ('pull-proxy'::text,'proxy'::text,NULL::text,'For a subscription with none, such as 127.0.0.1:7890.'::text), ('ssh-key'::text,'key'::text,NULL::text,'The private key of SSH subscriptions with none.'::text), ('node-mirror'::text,'mirror'::text,NULL::text,'For npm, such as https://registry.npmmirror.com.'::text), ('python-mirror'::text,'mirror'::text,NULL::text,'For pip, such as https://mirrors.aliyun.com/pypi/simple.'::text), ('library-proxy'::text,'proxy'::text,NULL::text,'For npm and pip, such as socks5://127.0.0.1:1080.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_settings IS 'This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and commas join a list.';
+
+CREATE TABLE ql3.projects (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
+    version integer NOT NULL,
+    audit_key bigint NOT NULL,
+    newest_audit_key bigint,
+    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
+    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
+);
+
+COMMENT ON TABLE ql3.projects IS 'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or archived.';
+
+COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
+
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.current_settings AS
+ SELECT project.project_id,
+    known.name,
+    known.kind,
+    COALESCE(own.value, known.default_value) AS value,
+    (own.value IS NOT NULL) AS is_set,
+    COALESCE(own.revision, 0) AS revision,
+    known.meaning,
+    own.secret_name
+   FROM ((ql3.projects project
+     CROSS JOIN ql3.known_settings known)
+     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
+            setting_revisions.name,
+            setting_revisions.revision,
+            setting_revisions.value,
+            setting_revisions.audit_key,
+            setting_revisions.secret_name
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) own ON (true));
+
+COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
+
+CREATE TABLE ql3.execution_revisions (
+    execution_key bigint NOT NULL,
+    timeout_ms bigint,
+    kind text NOT NULL,
+    command text NOT NULL,
+    args_json text NOT NULL,
+    mode text NOT NULL,
+    account_variable text,
+    account_list text,
+    before_hook text,
+    after_hook text,
+    work_dir text,
+    log_name text,
+    overlap text NOT NULL,
+    spec_json text NOT NULL,
+    CONSTRAINT accounts_match_mode CHECK (
+CASE mode
+    WHEN 'desi'::text THEN ((account_variable IS NOT NULL) AND (account_list IS NOT NULL))
+    WHEN 'conc'::text THEN (account_variable IS NOT NULL)
+    ELSE ((account_variable IS NULL) AND (account_list IS NULL))
+END),
+    CONSTRAINT args_json_is_canonical CHECK (((args_json = '[]'::text) OR ql3.args_are_canonical(args_json))),
+    CONSTRAINT command_length_in_range CHECK (((octet_length(command) >= 1) AND (octet_length(command) <= 65541))),
+    CONSTRAINT execution_kind_is_known CHECK ((kind = ANY (ARRAY['direct'::text, 'shell'::text]))),
+    CONSTRAINT hook_length_in_range CHECK ((((octet_length(before_hook) >= 1) AND (octet_length(before_hook) <= 65536)) AND ((octet_length(after_hook) >= 1) AND (octet_length(after_hook) <= 65536)))),
+    CONSTRAINT hooks_need_a_shell CHECK (((kind = 'shell'::text) OR ((before_hook IS NULL) AND (after_hook IS NULL)))),
+    CONSTRAINT mode_is_known CHECK ((mode = ANY (ARRAY['plain'::text, 'now'::text, 'desi'::text, 'conc'::text]))),
+    CONSTRAINT overlap_is_known CHECK ((overlap = ANY (ARRAY['allow'::text, 'replace'::text, 'skip'::text]))),
+    CONSTRAINT shell_line_stands_alone CHECK (((kind = 'direct'::text) OR ((args_json = '[]'::text) AND (mode = 'plain'::text) AND (timeout_ms IS NULL)))),
+    CONSTRAINT task_spec_json_is_canonical CHECK ((spec_json = concat('{"accountList":', ql3.json_text(account_list), ',"accountVariable":', ql3.json_text(account_variable), ',"afterHook":', ql3.json_text(after_hook), ',"args":', args_json, ',"beforeHook":', ql3.json_text(before_hook), ',"command":', ql3.json_text(command), ',"kind":"', kind, '","logName":', ql3.json_text(log_name), ',"mode":"', mode, '","overlap":"', overlap, '","timeoutMs":', COALESCE((timeout_ms)::text, 'null'::text), ',"workDir":', ql3.json_text(work_dir), '}'))),
+    CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
+);
+
+COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
+
+COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
+
+COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+
+COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
+
+CREATE VIEW ql3.known_scopes AS
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS writes_code
+   FROM (VALUES ('configs'::text,false), ('crons'::text,true), ('dashboard'::text,false), ('dependencies'::text,true), ('envs'::text,false), ('envs-write'::text,false), ('logs'::text,false), ('metrics'::text,false), ('scripts'::text,true), ('subscriptions'::text,true), ('system'::text,false)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given. One that writes code can read every secret through it.';
+
+CREATE VIEW ql3.further_operations AS
+ SELECT known_scopes.scope,
+    'code.write'::text AS operation
+   FROM ql3.known_scopes
+  WHERE known_scopes.writes_code
+UNION ALL
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS operation
+   FROM (VALUES ('envs-write'::text,'env.list'::text), ('envs-write'::text,'env.edit'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.further_operations IS 'This view lists what a scope allows besides the operations that name it.';
+
+CREATE VIEW ql3.project_operations AS
+ SELECT operations.operation,
+    operations.permission,
+    operations.allowed_when_archived,
+    operations.scope
+   FROM ql3.operations
+  WHERE (operations.permission !~~ 'store.%'::text);
+
+COMMENT ON VIEW ql3.project_operations IS 'This view lists the operations that apply to one Project, and not to the whole store.';
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'code.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'code.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
+
+CREATE TABLE ql3.runs (
+    run_id bigint NOT NULL,
+    task_key bigint NOT NULL,
+    task_revision integer NOT NULL,
+    cause text NOT NULL,
+    trigger_no integer,
+    trigger_revision integer,
+    audit_key bigint,
+    scheduled_at_ms bigint NOT NULL,
+    admitted_at_ms bigint NOT NULL,
+    state text NOT NULL,
+    reason text,
+    node text,
+    node_login text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    secret_ref text,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    exit_code integer,
+    delayed_until_ms bigint,
+    passed_over integer,
+    may_live_until_ms bigint,
+    commit_id text,
+    sandbox text,
+    attempt integer DEFAULT 1 NOT NULL,
+    after_run_id bigint,
+    missing_kind text COLLATE pg_catalog."C",
+    missing_library text COLLATE pg_catalog."C",
+    CONSTRAINT exit_code_matches_state CHECK (
+CASE
+    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
+    WHEN (state = 'failed'::text) THEN (COALESCE((exit_code <> 0), false) OR (reason IS NOT NULL))
+    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
+END),
+    CONSTRAINT missing_library_is_a_registry_name CHECK ((((missing_kind IS NULL) = (missing_library IS NULL)) AND (length(missing_library) <= 64) AND (missing_library !~ '[.](tgz|tar|tar[.]gz)$'::text) AND (missing_library !~ '([0-9].*){6}'::text) AND
+CASE missing_kind
+    WHEN 'python'::text THEN (missing_library ~ '^[a-z0-9][a-z0-9-]*$'::text)
+    WHEN 'node'::text THEN (missing_library ~ '^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$'::text)
+    ELSE (missing_kind IS NULL)
+END)),
+    CONSTRAINT run_fields_match_cause CHECK ((
+CASE cause
+    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL))
+    WHEN 'retry'::text THEN (trigger_no IS NULL)
+    WHEN 'follow'::text THEN (trigger_no IS NULL)
+    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
+END AND ((after_run_id IS NOT NULL) = (cause = ANY (ARRAY['retry'::text, 'follow'::text]))) AND
+CASE cause
+    WHEN 'retry'::text THEN (attempt > 1)
+    ELSE (attempt = 1)
+END)),
+    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
+CASE
+    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
+    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
+    ELSE true
+END)),
+    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text]))),
+    CONSTRAINT run_waits_out_its_delay CHECK (((delayed_until_ms IS NULL) OR ((cause = ANY (ARRAY['schedule'::text, 'retry'::text])) AND (started_at_ms >= delayed_until_ms))))
+);
+
+COMMENT ON TABLE ql3.runs IS 'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A finished row never changes.';
+
+COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+
+COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request behind it, if there is one.';
+
+COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
+
+COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
+
+COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
+
+COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
+
+COMMENT ON COLUMN ql3.runs.after_run_id IS 'The failure that it retries, or the success that it follows.';
+
+COMMENT ON COLUMN ql3.runs.missing_library IS 'The package for want of which it failed.';
+
+CREATE TABLE ql3.script_runs (
+    audit_key bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    path text NOT NULL COLLATE pg_catalog."C",
+    task_key bigint,
+    started_at_ms bigint NOT NULL,
+    lease_until_ms bigint NOT NULL,
+    node text,
+    node_login text,
+    sandbox text,
+    stop_requested boolean DEFAULT false NOT NULL,
+    state text DEFAULT 'running'::text NOT NULL,
+    reason text,
+    exit_code integer,
+    finished_at_ms bigint,
+    CONSTRAINT script_run_fields_match_state CHECK (((state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text])) AND ((finished_at_ms IS NULL) = (state = 'running'::text)) AND ((state <> 'succeeded'::text) OR COALESCE((exit_code = 0), false)))),
+    CONSTRAINT script_run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text))
+);
+
+COMMENT ON TABLE ql3.script_runs IS 'Each row is one run of a script with no task. It is kept for 30 days.';
+
+CREATE VIEW ql3.run_subjects AS
+ SELECT (((('run/'::text || run.run_id) || '/'::text) || run.name) || box.ending) AS subject_id,
+    run.project_id,
+    run.run_id,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    box.sandbox,
+    run.stop_requested
+   FROM ( SELECT runs.run_id,
+            tasks.task_id AS name,
+            tasks.project_id,
+            runs.node,
+            runs.node_login,
+            runs.lease_until_ms,
+            runs.sandbox,
+            runs.stop_requested
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))
+        UNION ALL
+         SELECT 0,
+            (script_runs.audit_key)::text AS audit_key,
+            script_runs.project_id,
+            script_runs.node,
+            script_runs.node_login,
+            script_runs.lease_until_ms,
+            script_runs.sandbox,
+            script_runs.stop_requested
+           FROM ql3.script_runs
+          WHERE ((script_runs.node IS NOT NULL) AND (script_runs.finished_at_ms IS NULL))) run,
+    LATERAL ( SELECT ''::text AS ending,
+            run.sandbox
+        UNION ALL
+         SELECT ('/subscription/'::text || subscription_revisions.subscription_id),
+            ('subscription/'::text || subscription_revisions.subscription_id)
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = run.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(run.sandbox, 'project'::text) = 'project'::text))) box;
+
+COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+
+CREATE VIEW ql3.running_subjects AS
+ SELECT run_subjects.subject_id,
+    run_subjects.project_id,
+    run_subjects.run_id,
+    run_subjects.node,
+    run_subjects.node_login,
+    run_subjects.sandbox
+   FROM ql3.run_subjects
+  WHERE ((run_subjects.lease_until_ms >= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND (NOT run_subjects.stop_requested));
+
+COMMENT ON VIEW ql3.running_subjects IS 'This view shows the subjects of the running runs whose leases still hold, and that nobody has told to stop.';
+
+CREATE VIEW ql3.sandbox_scopes AS
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS sandboxes
+   FROM (VALUES ('envs'::text,'%'::text), ('envs-write'::text,'%'::text), ('system'::text,'%'::text), ('crons'::text,'subscription/%'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.sandbox_scopes IS 'This view lists the scopes that a sandboxed script keeps, of those in the setting script- scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+
+CREATE VIEW ql3.scoped_subjects AS
+ SELECT current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.scopes,
+    current_apps.revision,
+    'app'::text AS kind
+   FROM ql3.current_apps
+UNION ALL
+ SELECT running_subjects.subject_id,
+    running_subjects.project_id,
+        CASE
+            WHEN (running_subjects.sandbox <> 'project'::text) THEN ( SELECT string_agg(sandbox_scopes.scope, ','::text) AS string_agg
+               FROM ql3.sandbox_scopes
+              WHERE ((sandbox_scopes.scope = ANY (string_to_array(current_settings.value, ','::text))) AND (running_subjects.sandbox ~~ sandbox_scopes.sandboxes)))
+            ELSE (current_settings.value ||
+            CASE
+                WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
+                   FROM ((ql3.runs
+                     JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
+                     JOIN ql3.execution_revisions USING (execution_key))
+                  WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
+                ELSE ''::text
+            END)
+        END AS scopes,
+    current_settings.revision,
+    'run'::text AS kind
+   FROM (ql3.running_subjects
+     JOIN ql3.current_settings USING (project_id))
+  WHERE (current_settings.name = 'script-scopes'::text);
+
+COMMENT ON VIEW ql3.scoped_subjects IS 'This view lists the apps and runs, which have scopes in one Project in place of a role.';
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.decisions_by_basis AS
+ SELECT judged.project_id,
+    judged.subject_id,
+    judged.operation,
+        CASE judged.reason
+            WHEN 'permitted'::text THEN 'allowed'::text
+            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
+            ELSE 'denied'::text
+        END AS outcome,
+    judged.reason,
+    judged.project_version,
+    judged.binding_version,
+    judged.basis
+   FROM ( SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version AS project_version,
+            binding.version AS binding_version,
+                CASE
+                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
+                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
+                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
+                        role_permissions.permission
+                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
+                    ELSE 'permitted'::text
+                END AS reason,
+            'user'::text AS basis
+           FROM (((ql3.projects project
+             CROSS JOIN ql3.subjects subject)
+             CROSS JOIN ql3.project_operations asked)
+             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
+        UNION ALL
+         SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version,
+            subject.revision,
+                CASE
+                    WHEN (((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) AND (NOT (EXISTS ( SELECT
+                       FROM ql3.further_operations further
+                      WHERE ((further.operation = asked.operation) AND (further.scope = ANY (string_to_array(subject.scopes, ','::text)))))))) THEN 'scope_missing'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    ELSE 'permitted'::text
+                END AS "case",
+            subject.kind
+           FROM ((ql3.scoped_subjects subject
+             JOIN ql3.projects project USING (project_id))
+             CROSS JOIN ql3.project_operations asked)
+        UNION ALL
+         SELECT NULL::text,
+            subject.subject_id,
+            asked.operation,
+            NULL::integer,
+            NULL::integer,
+                CASE
+                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
+                    WHEN (NOT (EXISTS ( SELECT
+                       FROM ql3.projects))) THEN 'permitted'::text
+                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
+                       FROM ql3.current_bindings
+                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
+                    ELSE 'owner_required'::text
+                END AS "case",
+            'user'::text
+           FROM (ql3.subjects subject
+             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
+        UNION ALL
+         SELECT place.project_id,
+            'cronledger/serve'::text,
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text,
+            'user'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))
+        UNION ALL
+         SELECT place.project_id,
+            SESSION_USER AS "session_user",
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text,
+            'user'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.recover'::text)))
+          WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text))) judged;
+
+COMMENT ON VIEW ql3.decisions_by_basis IS 'This view is policy_decisions, and says whether each subject is an app, a run or a user. A query that names the basis as a constant leaves the others out of its plan, and starts much sooner.';
+
+CREATE FUNCTION ql3.decisions_for(subject text, only_this text) RETURNS SETOF ql3.decisions_by_basis
+    LANGUAGE plpgsql STABLE ROWS 5
+    SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    asked text[] := array[only_this];
+begin
+    if only_this is null then
+        asked := array(select operation from operations);
+    end if;
+    if subject like 'app/%' then
+        return query select * from decisions_by_basis
+        where basis = 'app' and subject_id = subject and operation = any (asked);
+    elsif subject like 'run/%' then
+        return query select * from decisions_by_basis
+        where basis = 'run' and subject_id = subject and operation = any (asked);
+    else
+        return query select * from decisions_by_basis
+        where basis = 'user' and subject_id = subject and operation = any (asked);
+    end if;
+end $$;
+
+COMMENT ON FUNCTION ql3.decisions_for(subject text, only_this text) IS 'This function gives the policy''s decisions for one subject: of one operation, or of all if that is null.';
+
 CREATE FUNCTION ql3.delay_runs(claims_json jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3019,22 +3521,6 @@ COMMENT ON TABLE ql3.environments IS 'Each row is one version of a Project''s En
 COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
 
 COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
-
-CREATE TABLE ql3.projects (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    status text NOT NULL,
-    version integer NOT NULL,
-    audit_key bigint NOT NULL,
-    newest_audit_key bigint,
-    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
-    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
-);
-
-COMMENT ON TABLE ql3.projects IS 'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or archived.';
-
-COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
-
-COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
 
 CREATE VIEW ql3.current_environments AS
  SELECT project.project_id,
@@ -4216,42 +4702,6 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.issue_setup_link(token_digest bytea) IS 'This routine gives the login a link, in place of any earlier one, if it owns a new store.';
 
-CREATE VIEW ql3.current_apps AS
- SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
-    app.project_id,
-    app.name,
-    app.revision,
-    app.client_id,
-    app.secret_digest,
-    app.scopes,
-    app.audit_key,
-    app.token_days
-   FROM ( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
-            app_revisions.name,
-            app_revisions.revision,
-            app_revisions.client_id,
-            app_revisions.secret_digest,
-            app_revisions.scopes,
-            app_revisions.audit_key,
-            app_revisions.token_days
-           FROM ql3.app_revisions
-          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
-  WHERE (app.secret_digest IS NOT NULL);
-
-COMMENT ON VIEW ql3.current_apps IS 'This view shows the current revision of each app that is not removed, with its subject id.';
-
-CREATE VIEW ql3.current_bindings AS
- SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
-    role_bindings.subject_id,
-    role_bindings.version,
-    role_bindings.state,
-    role_bindings.role,
-    role_bindings.audit_key
-   FROM ql3.role_bindings
-  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
-
-COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
-
 CREATE VIEW ql3.living_logins AS
  SELECT ((pg_roles.rolname)::text COLLATE "C") AS subject_id
    FROM pg_roles
@@ -4306,19 +4756,6 @@ CREATE VIEW ql3.lapsed_passwords AS
 
 COMMENT ON VIEW ql3.lapsed_passwords IS 'This view lists the passwords that open nothing: the user or the setter is no longer a login, or the user has a role in a Project that the setter does not own.';
 
-CREATE TABLE ql3.subjects (
-    subject_id text NOT NULL COLLATE pg_catalog."C",
-    kind text NOT NULL,
-    audit_key bigint,
-    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
-    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
-    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
-);
-
-COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
-
-COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
-
 CREATE VIEW ql3.new_stores AS
  SELECT subjects.subject_id,
     projects.project_id
@@ -4333,166 +4770,6 @@ CREATE VIEW ql3.new_stores AS
                   WHERE (operations.is_read OR (operations.permission = 'store.upkeep'::text) OR (operations.operation ~~ 'library.%'::text) OR (operations.operation = ANY (ARRAY['project.create'::text, 'ledger.checkpoint'::text, 'setting.set'::text, 'user.own_password'::text])))))))))));
 
 COMMENT ON VIEW ql3.new_stores IS 'This view has a row while the store has its first user and Project, and nothing that a link could hand over. Any write that it does not name puts the store in use, for good.';
-
-CREATE TABLE ql3.runs (
-    run_id bigint NOT NULL,
-    task_key bigint NOT NULL,
-    task_revision integer NOT NULL,
-    cause text NOT NULL,
-    trigger_no integer,
-    trigger_revision integer,
-    audit_key bigint,
-    scheduled_at_ms bigint NOT NULL,
-    admitted_at_ms bigint NOT NULL,
-    state text NOT NULL,
-    reason text,
-    node text,
-    node_login text,
-    lease_until_ms bigint,
-    stop_requested boolean DEFAULT false NOT NULL,
-    secret_ref text,
-    started_at_ms bigint,
-    finished_at_ms bigint,
-    exit_code integer,
-    delayed_until_ms bigint,
-    passed_over integer,
-    may_live_until_ms bigint,
-    commit_id text,
-    sandbox text,
-    attempt integer DEFAULT 1 NOT NULL,
-    after_run_id bigint,
-    missing_kind text COLLATE pg_catalog."C",
-    missing_library text COLLATE pg_catalog."C",
-    CONSTRAINT exit_code_matches_state CHECK (
-CASE
-    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
-    WHEN (state = 'failed'::text) THEN (COALESCE((exit_code <> 0), false) OR (reason IS NOT NULL))
-    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
-END),
-    CONSTRAINT missing_library_is_a_registry_name CHECK ((((missing_kind IS NULL) = (missing_library IS NULL)) AND (length(missing_library) <= 64) AND (missing_library !~ '[.](tgz|tar|tar[.]gz)$'::text) AND (missing_library !~ '([0-9].*){6}'::text) AND
-CASE missing_kind
-    WHEN 'python'::text THEN (missing_library ~ '^[a-z0-9][a-z0-9-]*$'::text)
-    WHEN 'node'::text THEN (missing_library ~ '^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$'::text)
-    ELSE (missing_kind IS NULL)
-END)),
-    CONSTRAINT run_fields_match_cause CHECK ((
-CASE cause
-    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL))
-    WHEN 'retry'::text THEN (trigger_no IS NULL)
-    WHEN 'follow'::text THEN (trigger_no IS NULL)
-    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
-END AND ((after_run_id IS NOT NULL) = (cause = ANY (ARRAY['retry'::text, 'follow'::text]))) AND
-CASE cause
-    WHEN 'retry'::text THEN (attempt > 1)
-    ELSE (attempt = 1)
-END)),
-    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
-CASE
-    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
-    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
-    ELSE true
-END)),
-    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
-    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text]))),
-    CONSTRAINT run_waits_out_its_delay CHECK (((delayed_until_ms IS NULL) OR ((cause = ANY (ARRAY['schedule'::text, 'retry'::text])) AND (started_at_ms >= delayed_until_ms))))
-);
-
-COMMENT ON TABLE ql3.runs IS 'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A finished row never changes.';
-
-COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
-
-COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request behind it, if there is one.';
-
-COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
-
-COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
-
-COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
-
-COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
-
-COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
-
-COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
-
-COMMENT ON COLUMN ql3.runs.after_run_id IS 'The failure that it retries, or the success that it follows.';
-
-COMMENT ON COLUMN ql3.runs.missing_library IS 'The package for want of which it failed.';
-
-CREATE TABLE ql3.script_runs (
-    audit_key bigint NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    path text NOT NULL COLLATE pg_catalog."C",
-    task_key bigint,
-    started_at_ms bigint NOT NULL,
-    lease_until_ms bigint NOT NULL,
-    node text,
-    node_login text,
-    sandbox text,
-    stop_requested boolean DEFAULT false NOT NULL,
-    state text DEFAULT 'running'::text NOT NULL,
-    reason text,
-    exit_code integer,
-    finished_at_ms bigint,
-    CONSTRAINT script_run_fields_match_state CHECK (((state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text])) AND ((finished_at_ms IS NULL) = (state = 'running'::text)) AND ((state <> 'succeeded'::text) OR COALESCE((exit_code = 0), false)))),
-    CONSTRAINT script_run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text))
-);
-
-COMMENT ON TABLE ql3.script_runs IS 'Each row is one run of a script with no task. It is kept for 30 days.';
-
-CREATE VIEW ql3.run_subjects AS
- SELECT (((('run/'::text || run.run_id) || '/'::text) || run.name) || box.ending) AS subject_id,
-    run.project_id,
-    run.run_id,
-    run.node,
-    run.node_login,
-    run.lease_until_ms,
-    box.sandbox,
-    run.stop_requested
-   FROM ( SELECT runs.run_id,
-            tasks.task_id AS name,
-            tasks.project_id,
-            runs.node,
-            runs.node_login,
-            runs.lease_until_ms,
-            runs.sandbox,
-            runs.stop_requested
-           FROM (ql3.runs
-             JOIN ql3.tasks USING (task_key))
-          WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))
-        UNION ALL
-         SELECT 0,
-            (script_runs.audit_key)::text AS audit_key,
-            script_runs.project_id,
-            script_runs.node,
-            script_runs.node_login,
-            script_runs.lease_until_ms,
-            script_runs.sandbox,
-            script_runs.stop_requested
-           FROM ql3.script_runs
-          WHERE ((script_runs.node IS NOT NULL) AND (script_runs.finished_at_ms IS NULL))) run,
-    LATERAL ( SELECT ''::text AS ending,
-            run.sandbox
-        UNION ALL
-         SELECT ('/subscription/'::text || subscription_revisions.subscription_id),
-            ('subscription/'::text || subscription_revisions.subscription_id)
-           FROM ql3.subscription_revisions
-          WHERE ((subscription_revisions.project_id = run.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(run.sandbox, 'project'::text) = 'project'::text))) box;
-
-COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
-
-CREATE VIEW ql3.running_subjects AS
- SELECT run_subjects.subject_id,
-    run_subjects.project_id,
-    run_subjects.run_id,
-    run_subjects.node,
-    run_subjects.node_login,
-    run_subjects.sandbox
-   FROM ql3.run_subjects
-  WHERE ((run_subjects.lease_until_ms >= ( SELECT clock.now_ms
-           FROM ql3.clock)) AND (NOT run_subjects.stop_requested));
-
-COMMENT ON VIEW ql3.running_subjects IS 'This view shows the subjects of the running runs whose leases still hold, and that nobody has told to stop.';
 
 CREATE VIEW ql3.token_holders AS
  SELECT 'app'::text AS kind,
@@ -4919,6 +5196,10 @@ begin
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
           and ($7 is null or (started_at_ms is not null) = $7)
           and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
+          -- Or it would walk back through every later run. The sum keeps max() off that index.
+          and ($9 is null or run_id <= (
+              select max(run_id + 0) from runs where finished_at_ms >= $8 and finished_at_ms < $9
+          ))
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
@@ -4926,6 +5207,130 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+
+CREATE FUNCTION ql3.list_tasks(project_id text, task_keys bigint[] DEFAULT NULL::bigint[], numbers bigint[] DEFAULT NULL::bigint[], is_archived boolean DEFAULT NULL::boolean, subscriptions_json jsonb DEFAULT NULL::jsonb, states_json jsonb DEFAULT NULL::jsonb, wanted_labels jsonb DEFAULT '[]'::jsonb, pattern text DEFAULT NULL::text, search_in_json jsonb DEFAULT '[]'::jsonb, sort text DEFAULT NULL::text, direction integer DEFAULT 1, pinned_first boolean DEFAULT false, as_the_panel boolean DEFAULT false, most bigint DEFAULT NULL::bigint, skipped bigint DEFAULT 0, with_recent_runs boolean DEFAULT false) RETURNS TABLE(key bigint, id text, number bigint, handle text, name text, command text, spec_json text, labels_json text, enabled boolean, archived boolean, pinned boolean, held boolean, runnable boolean, obstacle text, failing boolean, revision integer, content_digest text, subscription bigint, schedules_json text, activity text, last_state text, added_at_ms bigint, revised_at_ms bigint, run_id bigint, started_at_ms bigint, finished_at_ms bigint, total bigint, recent_runs_json text)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $_$
+#variable_conflict use_column
+begin
+    if $1 not in (table readable_projects) then
+        return;
+    end if;
+    return query
+    with page as materialized (
+        select
+            task_key, count(*) over () as total,
+            row_number() over (order by
+                case sort
+                    when 'number' then number
+                    when 'status' then case
+                        when not enabled then 2
+                        else case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                    end
+                    when 'added' then added_at_ms
+                    when 'revised' then revised_at_ms
+                    when 'next' then due_at_ms
+                    when 'last' then coalesce(started_at_ms, 0)
+                    when 'duration' then coalesce(finished_at_ms - started_at_ms, 0)
+                end * direction nulls last,
+                case when direction = 1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C",
+                case when direction = -1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C" desc,
+                pinned_first and pinned desc,
+                case when as_the_panel then enabled end desc,
+                case when as_the_panel then
+                    case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                end,
+                case when as_the_panel then added_at_ms end desc,
+                case when as_the_panel then -number else number end
+            ) as place
+        from (
+            select task_key from tasks where project_id = $1 and task_keys is null and numbers is null
+            union all
+            select distinct unnest(task_keys)
+            union all
+            select task_key from task_numbers
+            where project_id = $1 and task_keys is null and number = any (numbers)
+        ) as candidate
+        join task_facts as task using (task_key)
+        where project_id = $1 and (numbers is null or number = any (numbers))
+          and (is_archived is null or archived = is_archived)
+          and (subscriptions_json is null
+              or subscriptions_json @> to_jsonb(subscription_id))
+          and (states_json is null or exists (
+              select from jsonb_array_elements_text(states_json)
+              where case value
+                  when 'failing' then failing
+                  when 'active' then activity <> 'idle'
+                  when 'enabled' then enabled
+                  when 'disabled' then not enabled
+                  else enabled and activity = value
+              end
+          ))
+          and (pattern is null or exists (
+              select from jsonb_array_elements_text(search_in_json)
+              where case value
+                  when 'name' then name collate "C" ilike pattern escape '!'
+                  when 'command' then line collate "C" ilike pattern escape '!'
+                  when 'schedule'
+                      then coalesce(schedules_json::jsonb #>> '{0,0}', '') ilike pattern escape '!'
+                  when 'spec' then spec_json collate "C" ilike pattern escape '!'
+                  when 'number' then '%' || number || '%' = pattern
+              end
+          ))
+          and (wanted_labels = '[]' or not exists (
+              select from jsonb_array_elements_text(wanted_labels) as wanted
+              where not exists (
+                  select from jsonb_each_text(task.labels_json::jsonb) as label
+                  where wanted.value in (label.key, label.key || '=' || label.value)
+              )
+          ))
+        order by place limit most offset skipped
+    )
+    select
+        task_key, task_id::text, number::bigint, handle::text, name::text, line::text,
+        spec_json::text, labels_json::text, enabled, archived, pinned, held, runnable, obstacle,
+        failing, revision::integer, content_digest, subscription_id::bigint, schedules_json,
+        activity::text, last_state::text, added_at_ms, revised_at_ms, run_id, started_at_ms,
+        finished_at_ms, page.total,
+        case when with_recent_runs then recent_runs_json else '[]' end
+    from page join task_facts using (task_key) order by place;
+end $_$;
+
+COMMENT ON FUNCTION ql3.list_tasks(project_id text, task_keys bigint[], numbers bigint[], is_archived boolean, subscriptions_json jsonb, states_json jsonb, wanted_labels jsonb, pattern text, search_in_json jsonb, sort text, direction integer, pinned_first boolean, as_the_panel boolean, most bigint, skipped bigint, with_recent_runs boolean) IS 'This function gives one page of a list of tasks. Null is no filter. A task must have every label, each KEY or KEY=VALUE, and any of the states. The pattern is for LIKE, with ! as its escape. Through a security barrier, each column that can sort would be worked out for each task.';
+
+CREATE FUNCTION ql3.live_token(token text) RETURNS ql3.live_tokens
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    sought bytea := secret_digest(token);
+    holder text := (select subject_id from tokens where token_digest = sought);
+    alive live_tokens;
+begin
+    if holder like 'app/%' then
+        select * into alive from live_tokens where kind = 'app' and token_digest = sought;
+    elsif holder like 'run/%' then
+        select * into alive from live_tokens where kind = 'run' and token_digest = sought;
+    else
+        select * into alive from live_tokens where kind = 'user' and token_digest = sought;
+        if not found then
+            select * into alive from live_tokens where kind = 'setup' and token_digest = sought;
+        end if;
+    end if;
+    return alive;
+end $$;
+
+COMMENT ON FUNCTION ql3.live_token(token text) IS 'This function gives the token''s row of live_tokens, or nulls. Each view of a request asks it, and a plan for one kind of token starts much sooner than one for all.';
 
 CREATE FUNCTION ql3.local_sources_need_a_node_admin() RETURNS trigger
     LANGUAGE plpgsql
@@ -5118,13 +5523,6 @@ CREATE FUNCTION ql3.may_see_backups() RETURNS boolean
 $$;
 
 COMMENT ON FUNCTION ql3.may_see_backups() IS 'This function says whether the caller is a node, or may read a Project or back up the store.';
-
-CREATE VIEW ql3.role_permissions AS
- SELECT "*VALUES*".column1 AS role,
-    "*VALUES*".column2 AS permission
-   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'code.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'code.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
 
 CREATE FUNCTION ql3.may_try_login(kind text, login text) RETURNS boolean
     LANGUAGE sql STABLE
@@ -5790,99 +6188,6 @@ CREATE VIEW ql3.channels AS
 
 COMMENT ON VIEW ql3.channels IS 'This view lists each Project''s notification channels, with a reference to each one''s secret address.';
 
-CREATE VIEW ql3.known_settings AS
- SELECT "*VALUES*".column1 AS name,
-    "*VALUES*".column2 AS kind,
-    "*VALUES*".column3 AS default_value,
-    "*VALUES*".column4 AS meaning
-   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('language'::text,'language'::text,'en'::text,'Of notifications: en or zh.'::text), ('console-url'::text,'url'::text,NULL::text,'For links in notifications, such as http://192.168.1.2:5700.'::text), ('daily-summary'::text,'time'::text,NULL::text,'When to send the day''s counts, such as 21:00.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is an adopted .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('log-retention'::text,'retention'::text,'2592000000'::text,'How long finished runs and their logs are kept.'::text), ('concurrency'::text,'count'::text,NULL::text,'How many tasks run at once.'::text), ('fail-on'::text,'pattern'::text,NULL::text,'A run fails if it prints a line that matches this.'::text), ('misfire'::text,'misfire'::text,'skip'::text,'For a run that fell due in downtime: skip or fire_once.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('retries'::text,'retries'::text,'0'::text,'How often a failed run is tried again, 10 at most.'::text), ('retry-delay'::text,'delay'::text,'60000'::text,'The wait before a retry. A pull''s doubles each time.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('pull-retries'::text,'retries'::text,'3'::text,'How often a pull is tried again if the network fails.'::text), ('pull-proxy'::text,'proxy'::text,NULL::text,'For a subscription with none, such as 127.0.0.1:7890.'::text), ('ssh-key'::text,'key'::text,NULL::text,'The private key of SSH subscriptions with none.'::text), ('node-mirror'::text,'mirror'::text,NULL::text,'For npm, such as https://registry.npmmirror.com.'::text), ('python-mirror'::text,'mirror'::text,NULL::text,'For pip, such as https://mirrors.aliyun.com/pypi/simple.'::text), ('library-proxy'::text,'proxy'::text,NULL::text,'For npm and pip, such as socks5://127.0.0.1:1080.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.known_settings IS 'This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and commas join a list.';
-
-CREATE VIEW ql3.current_settings AS
- SELECT project.project_id,
-    known.name,
-    known.kind,
-    COALESCE(own.value, known.default_value) AS value,
-    (own.value IS NOT NULL) AS is_set,
-    COALESCE(own.revision, 0) AS revision,
-    known.meaning,
-    own.secret_name
-   FROM ((ql3.projects project
-     CROSS JOIN ql3.known_settings known)
-     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
-            setting_revisions.name,
-            setting_revisions.revision,
-            setting_revisions.value,
-            setting_revisions.audit_key,
-            setting_revisions.secret_name
-           FROM ql3.setting_revisions
-          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
-          ORDER BY setting_revisions.revision DESC
-         LIMIT 1) own ON (true));
-
-COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
-
-CREATE TABLE ql3.execution_revisions (
-    execution_key bigint NOT NULL,
-    timeout_ms bigint,
-    kind text NOT NULL,
-    command text NOT NULL,
-    args_json text NOT NULL,
-    mode text NOT NULL,
-    account_variable text,
-    account_list text,
-    before_hook text,
-    after_hook text,
-    work_dir text,
-    log_name text,
-    overlap text NOT NULL,
-    spec_json text NOT NULL,
-    CONSTRAINT accounts_match_mode CHECK (
-CASE mode
-    WHEN 'desi'::text THEN ((account_variable IS NOT NULL) AND (account_list IS NOT NULL))
-    WHEN 'conc'::text THEN (account_variable IS NOT NULL)
-    ELSE ((account_variable IS NULL) AND (account_list IS NULL))
-END),
-    CONSTRAINT args_json_is_canonical CHECK (((args_json = '[]'::text) OR ql3.args_are_canonical(args_json))),
-    CONSTRAINT command_length_in_range CHECK (((octet_length(command) >= 1) AND (octet_length(command) <= 65541))),
-    CONSTRAINT execution_kind_is_known CHECK ((kind = ANY (ARRAY['direct'::text, 'shell'::text]))),
-    CONSTRAINT hook_length_in_range CHECK ((((octet_length(before_hook) >= 1) AND (octet_length(before_hook) <= 65536)) AND ((octet_length(after_hook) >= 1) AND (octet_length(after_hook) <= 65536)))),
-    CONSTRAINT hooks_need_a_shell CHECK (((kind = 'shell'::text) OR ((before_hook IS NULL) AND (after_hook IS NULL)))),
-    CONSTRAINT mode_is_known CHECK ((mode = ANY (ARRAY['plain'::text, 'now'::text, 'desi'::text, 'conc'::text]))),
-    CONSTRAINT overlap_is_known CHECK ((overlap = ANY (ARRAY['allow'::text, 'replace'::text, 'skip'::text]))),
-    CONSTRAINT shell_line_stands_alone CHECK (((kind = 'direct'::text) OR ((args_json = '[]'::text) AND (mode = 'plain'::text) AND (timeout_ms IS NULL)))),
-    CONSTRAINT task_spec_json_is_canonical CHECK ((spec_json = concat('{"accountList":', ql3.json_text(account_list), ',"accountVariable":', ql3.json_text(account_variable), ',"afterHook":', ql3.json_text(after_hook), ',"args":', args_json, ',"beforeHook":', ql3.json_text(before_hook), ',"command":', ql3.json_text(command), ',"kind":"', kind, '","logName":', ql3.json_text(log_name), ',"mode":"', mode, '","overlap":"', overlap, '","timeoutMs":', COALESCE((timeout_ms)::text, 'null'::text), ',"workDir":', ql3.json_text(work_dir), '}'))),
-    CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
-);
-
-COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
-
-COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
-
-COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
-
-COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
-
-CREATE VIEW ql3.known_scopes AS
- SELECT "*VALUES*".column1 AS scope,
-    "*VALUES*".column2 AS writes_code
-   FROM (VALUES ('configs'::text,false), ('crons'::text,true), ('dashboard'::text,false), ('dependencies'::text,true), ('envs'::text,false), ('envs-write'::text,false), ('logs'::text,false), ('metrics'::text,false), ('scripts'::text,true), ('subscriptions'::text,true), ('system'::text,false)) "*VALUES*";
-
-COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given. One that writes code can read every secret through it.';
-
-CREATE VIEW ql3.further_operations AS
- SELECT known_scopes.scope,
-    'code.write'::text AS operation
-   FROM ql3.known_scopes
-  WHERE known_scopes.writes_code
-UNION ALL
- SELECT "*VALUES*".column1 AS scope,
-    "*VALUES*".column2 AS operation
-   FROM (VALUES ('envs-write'::text,'env.list'::text), ('envs-write'::text,'env.edit'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.further_operations IS 'This view lists what a scope allows besides the operations that name it.';
-
 CREATE VIEW ql3.library_entries AS
  SELECT library.project_id,
     library.kind,
@@ -5971,143 +6276,15 @@ COMMENT ON COLUMN ql3.library_orders.audit_key IS 'Of the library.install that a
 
 COMMENT ON COLUMN ql3.library_orders.error IS 'Of the last attempt.';
 
-CREATE VIEW ql3.project_operations AS
- SELECT operations.operation,
-    operations.permission,
-    operations.allowed_when_archived,
-    operations.scope
-   FROM ql3.operations
-  WHERE (operations.permission !~~ 'store.%'::text);
-
-COMMENT ON VIEW ql3.project_operations IS 'This view lists the operations that apply to one Project, and not to the whole store.';
-
-CREATE VIEW ql3.sandbox_scopes AS
- SELECT "*VALUES*".column1 AS scope,
-    "*VALUES*".column2 AS sandboxes
-   FROM (VALUES ('envs'::text,'%'::text), ('envs-write'::text,'%'::text), ('system'::text,'%'::text), ('crons'::text,'subscription/%'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.sandbox_scopes IS 'This view lists the scopes that a sandboxed script keeps, of those in the setting script- scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
-
-CREATE VIEW ql3.scoped_subjects AS
- SELECT current_apps.subject_id,
-    current_apps.project_id,
-    current_apps.scopes,
-    current_apps.revision
-   FROM ql3.current_apps
-UNION ALL
- SELECT running_subjects.subject_id,
-    running_subjects.project_id,
-        CASE
-            WHEN (running_subjects.sandbox <> 'project'::text) THEN ( SELECT string_agg(sandbox_scopes.scope, ','::text) AS string_agg
-               FROM ql3.sandbox_scopes
-              WHERE ((sandbox_scopes.scope = ANY (string_to_array(current_settings.value, ','::text))) AND (running_subjects.sandbox ~~ sandbox_scopes.sandboxes)))
-            ELSE (current_settings.value ||
-            CASE
-                WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
-                   FROM ((ql3.runs
-                     JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
-                     JOIN ql3.execution_revisions USING (execution_key))
-                  WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
-                ELSE ''::text
-            END)
-        END AS scopes,
-    current_settings.revision
-   FROM (ql3.running_subjects
-     JOIN ql3.current_settings USING (project_id))
-  WHERE (current_settings.name = 'script-scopes'::text);
-
-COMMENT ON VIEW ql3.scoped_subjects IS 'This view lists the apps and runs, which have scopes in one Project in place of a role.';
-
 CREATE VIEW ql3.policy_decisions AS
- SELECT judged.project_id,
-    judged.subject_id,
-    judged.operation,
-        CASE judged.reason
-            WHEN 'permitted'::text THEN 'allowed'::text
-            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
-            ELSE 'denied'::text
-        END AS outcome,
-    judged.reason,
-    judged.project_version,
-    judged.binding_version
-   FROM ( SELECT project.project_id,
-            subject.subject_id,
-            asked.operation,
-            project.version AS project_version,
-            binding.version AS binding_version,
-                CASE
-                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
-                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
-                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
-                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
-                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
-                        role_permissions.permission
-                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
-                    ELSE 'permitted'::text
-                END AS reason
-           FROM (((ql3.projects project
-             CROSS JOIN ql3.subjects subject)
-             CROSS JOIN ql3.project_operations asked)
-             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
-        UNION ALL
-         SELECT project.project_id,
-            subject.subject_id,
-            asked.operation,
-            project.version,
-            subject.revision,
-                CASE
-                    WHEN (((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) AND (NOT (EXISTS ( SELECT
-                       FROM ql3.further_operations further
-                      WHERE ((further.operation = asked.operation) AND (further.scope = ANY (string_to_array(subject.scopes, ','::text)))))))) THEN 'scope_missing'::text
-                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
-                    ELSE 'permitted'::text
-                END AS "case"
-           FROM ((ql3.scoped_subjects subject
-             JOIN ql3.projects project USING (project_id))
-             CROSS JOIN ql3.project_operations asked)
-        UNION ALL
-         SELECT NULL::text,
-            subject.subject_id,
-            asked.operation,
-            NULL::integer,
-            NULL::integer,
-                CASE
-                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
-                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
-                    WHEN (NOT (EXISTS ( SELECT
-                       FROM ql3.projects))) THEN 'permitted'::text
-                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
-                       FROM ql3.current_bindings
-                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
-                    ELSE 'owner_required'::text
-                END AS "case"
-           FROM (ql3.subjects subject
-             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
-        UNION ALL
-         SELECT place.project_id,
-            'cronledger/serve'::text,
-            operations.operation,
-            NULL::integer,
-            NULL::integer,
-            'permitted'::text
-           FROM (( SELECT projects.project_id
-                   FROM ql3.projects
-                UNION ALL
-                 SELECT NULL::text) place
-             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))
-        UNION ALL
-         SELECT place.project_id,
-            SESSION_USER AS "session_user",
-            operations.operation,
-            NULL::integer,
-            NULL::integer,
-            'permitted'::text
-           FROM (( SELECT projects.project_id
-                   FROM ql3.projects
-                UNION ALL
-                 SELECT NULL::text) place
-             JOIN ql3.operations ON ((operations.permission = 'store.recover'::text)))
-          WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text))) judged;
+ SELECT decisions_by_basis.project_id,
+    decisions_by_basis.subject_id,
+    decisions_by_basis.operation,
+    decisions_by_basis.outcome,
+    decisions_by_basis.reason,
+    decisions_by_basis.project_version,
+    decisions_by_basis.binding_version
+   FROM ql3.decisions_by_basis;
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
@@ -6526,9 +6703,8 @@ begin
         coalesce(decision.reason, 'policy_unavailable'),
         decision.project_version, decision.binding_version
     from (select) as always
-    left join policy_decisions as decision
-        on decision.project_id is not distinct from $1 and decision.operation = $2
-       and decision.subject_id = subject;
+    left join decisions_for(subject, $2) as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $_$;
 
 COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the acting subject. Always one row.';
@@ -6555,10 +6731,9 @@ CREATE FUNCTION ql3.present_token(token text) RETURNS ql3.live_tokens
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
 declare
-    presented live_tokens;
+    presented live_tokens := live_token(token);
 begin
-    select * into presented from live_tokens where token_digest = secret_digest(token);
-    perform refuse('token_is_alive') where not found;
+    perform refuse('token_is_alive') where presented.subject_id is null;
     perform set_config('ql3.token', token, true);
     return presented;
 end $$;
@@ -9004,22 +9179,23 @@ $$;
 COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Does to each live run of these tasks what stop_run does to one.';
 
 CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
-    LANGUAGE sql STABLE
+    LANGUAGE plpgsql STABLE
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    select case
+begin
+    return case
         -- A lock-out is written by a trigger, while nobody has logged in.
         when $1 in ('user.lock', 'app.lock') and pg_trigger_depth() > 0 then 'cronledger/serve'
         -- A node's login also answers requests, and then it is no node.
         when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
             then acting_subject()
-        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+        when $1 in (select known.operation from operations as known where permission = 'store.upkeep') and (
             pg_has_role(session_user, 'ql3_runtime', 'member')
             or pg_has_role(session_user, 'ql3_owner', 'member')
         ) then 'cronledger/serve'
         else acting_subject()
     end;
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.subject_for(operation text) IS 'This function names the subject of an operation''s audit event. A node''s login need not be a user, so its upkeep has a subject of its own.';
 
@@ -13175,7 +13351,7 @@ CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
    FROM ((ql3.live_tokens token
      JOIN ql3.sessions USING (token_digest))
      JOIN ql3.tokens USING (token_digest, subject_id))
-  WHERE (token.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+  WHERE ((token.kind = 'user'::text) AND (token.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)));
 
 COMMENT ON VIEW ql3.live_sessions IS 'This view lists the acting user''s own live sessions.';
 
@@ -15673,69 +15849,7 @@ UNION ALL
 
 COMMENT ON VIEW ql3.task_events IS 'This view lists the events that revised, started or stopped each task, those of its script, and the refusals that named it. An event may be listed twice.';
 
-CREATE VIEW ql3.task_identities AS
- SELECT task.task_key,
-    task.revision,
-    task.audit_key,
-    task.project_id,
-    task.archived,
-    task.name,
-    ( SELECT execution_lines.line
-           FROM ql3.execution_lines
-          WHERE (execution_lines.execution_key = task.execution_key)) AS line,
-    COALESCE(( SELECT COALESCE(trigger_revisions.expression, '@boot'::text) AS "coalesce"
-           FROM ql3.trigger_revisions
-          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision) AND trigger_revisions.enabled)
-          ORDER BY trigger_revisions.trigger_no
-         LIMIT 1), '@once'::text) AS schedule
-   FROM ql3.task_states task;
-
-COMMENT ON VIEW ql3.task_identities IS 'This view shows what the panel tells tasks apart by: the name, the line and the first schedule.';
-
-CREATE VIEW ql3.task_key_ranges WITH (security_barrier='true') AS
- SELECT tasks.project_id,
-    min(tasks.task_key) AS first_task_key,
-    max(tasks.task_key) AS last_task_key
-   FROM ql3.tasks
-  WHERE (tasks.project_id = ANY (ARRAY( SELECT own_projects.project_id
-           FROM ql3.own_projects)))
-  GROUP BY tasks.project_id;
-
-COMMENT ON VIEW ql3.task_key_ranges IS 'This view shows the range of each Project''s task keys, so that a caller can work in bounded chunks.';
-
-CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
- SELECT head.task_key,
-    head.project_id,
-    task_numbers.number,
-    execution_revisions.log_name,
-        CASE execution_revisions.kind
-            WHEN 'direct'::text THEN execution_revisions.command
-            ELSE "substring"(execution_revisions.command, '^(?:task +(?:-m +\S+ +)?)?[^\s=]+'::text)
-        END AS program
-   FROM (((ql3.tasks head
-     JOIN ql3.task_numbers USING (task_key, project_id))
-     JOIN ql3.task_revisions USING (task_key, revision))
-     JOIN ql3.execution_revisions USING (execution_key))
-  WHERE (head.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
-           FROM ql3.projects_with_readable_logs)));
-
-COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
-
-CREATE VIEW ql3.task_origins AS
- SELECT task.task_key,
-    task.revision,
-    (EXISTS ( SELECT
-           FROM (ql3.task_revisions earlier
-             JOIN ql3.execution_revisions theirs USING (execution_key))
-          WHERE ((earlier.task_key = task.task_key) AND (earlier.revision <= task.revision) AND (NOT (theirs.work_dir IS DISTINCT FROM ours.work_dir)) AND ((theirs.command = ours.command) OR ((theirs.kind <> ours.kind) AND (COALESCE(theirs.before_hook, theirs.after_hook, ours.before_hook, ours.after_hook) <> ''::text) AND ((1 = strpos((ours.command || ' '::text), (('task '::text || theirs.command) || ' '::text))) OR (1 = strpos((theirs.command || ' '::text), (('task '::text || ours.command) || ' '::text)))))) AND (( SELECT audit_events.operation
-                   FROM ql3.audit_events
-                  WHERE (audit_events.audit_key = earlier.audit_key)) = ANY (ARRAY['task.adopt'::text, 'task.follow'::text]))))) AS is_as_adopted
-   FROM (ql3.task_revisions task
-     JOIN ql3.execution_revisions ours USING (execution_key));
-
-COMMENT ON VIEW ql3.task_origins IS 'This view says whether each revision of a task has a line and a work folder that a panel once had. Only such a task keeps the panel''s ways with a missing folder and with spare words, and only its .sh or its shell line is spared the Project''s time limit.';
-
-CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
+CREATE VIEW ql3.task_facts AS
  SELECT head.task_key,
     head.project_id,
     head.task_id,
@@ -15808,18 +15922,121 @@ CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
     ( SELECT audit_events.occurred_at_ms
            FROM ql3.audit_events
           WHERE (audit_events.audit_key = task.audit_key)) AS revised_at_ms,
-    last.run_id,
-    last.started_at_ms,
-    last.finished_at_ms
-   FROM (((ql3.tasks head
-     JOIN ql3.task_numbers USING (task_key, project_id))
-     JOIN ql3.task_states task USING (task_key, revision))
-     LEFT JOIN ql3.runs last ON ((last.run_id = ( SELECT runs.run_id
+    ( SELECT runs.run_id
            FROM ql3.runs
           WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
           ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1))))
-  WHERE (head.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+         LIMIT 1) AS run_id,
+    ( SELECT runs.started_at_ms
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS started_at_ms,
+    ( SELECT runs.finished_at_ms
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS finished_at_ms
+   FROM ((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_states task USING (task_key, revision));
+
+COMMENT ON VIEW ql3.task_facts IS 'This view is task_overview for every Project.';
+
+CREATE VIEW ql3.task_identities AS
+ SELECT task.task_key,
+    task.revision,
+    task.audit_key,
+    task.project_id,
+    task.archived,
+    task.name,
+    ( SELECT execution_lines.line
+           FROM ql3.execution_lines
+          WHERE (execution_lines.execution_key = task.execution_key)) AS line,
+    COALESCE(( SELECT COALESCE(trigger_revisions.expression, '@boot'::text) AS "coalesce"
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision) AND trigger_revisions.enabled)
+          ORDER BY trigger_revisions.trigger_no
+         LIMIT 1), '@once'::text) AS schedule
+   FROM ql3.task_states task;
+
+COMMENT ON VIEW ql3.task_identities IS 'This view shows what the panel tells tasks apart by: the name, the line and the first schedule.';
+
+CREATE VIEW ql3.task_key_ranges WITH (security_barrier='true') AS
+ SELECT tasks.project_id,
+    min(tasks.task_key) AS first_task_key,
+    max(tasks.task_key) AS last_task_key
+   FROM ql3.tasks
+  WHERE (tasks.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)))
+  GROUP BY tasks.project_id;
+
+COMMENT ON VIEW ql3.task_key_ranges IS 'This view shows the range of each Project''s task keys, so that a caller can work in bounded chunks.';
+
+CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    task_numbers.number,
+    execution_revisions.log_name,
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE "substring"(execution_revisions.command, '^(?:task +(?:-m +\S+ +)?)?[^\s=]+'::text)
+        END AS program
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_revisions USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+  WHERE (head.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs)));
+
+COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+CREATE VIEW ql3.task_origins AS
+ SELECT task.task_key,
+    task.revision,
+    (EXISTS ( SELECT
+           FROM (ql3.task_revisions earlier
+             JOIN ql3.execution_revisions theirs USING (execution_key))
+          WHERE ((earlier.task_key = task.task_key) AND (earlier.revision <= task.revision) AND (NOT (theirs.work_dir IS DISTINCT FROM ours.work_dir)) AND ((theirs.command = ours.command) OR ((theirs.kind <> ours.kind) AND (COALESCE(theirs.before_hook, theirs.after_hook, ours.before_hook, ours.after_hook) <> ''::text) AND ((1 = strpos((ours.command || ' '::text), (('task '::text || theirs.command) || ' '::text))) OR (1 = strpos((theirs.command || ' '::text), (('task '::text || ours.command) || ' '::text)))))) AND (( SELECT audit_events.operation
+                   FROM ql3.audit_events
+                  WHERE (audit_events.audit_key = earlier.audit_key)) = ANY (ARRAY['task.adopt'::text, 'task.follow'::text]))))) AS is_as_adopted
+   FROM (ql3.task_revisions task
+     JOIN ql3.execution_revisions ours USING (execution_key));
+
+COMMENT ON VIEW ql3.task_origins IS 'This view says whether each revision of a task has a line and a work folder that a panel once had. Only such a task keeps the panel''s ways with a missing folder and with spare words, and only its .sh or its shell line is spared the Project''s time limit.';
+
+CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
+ SELECT task_facts.task_key,
+    task_facts.project_id,
+    task_facts.task_id,
+    task_facts.number,
+    task_facts.revision,
+    task_facts.name,
+    task_facts.enabled,
+    task_facts.archived,
+    task_facts.labels_json,
+    task_facts.spec_json,
+    task_facts.content_digest,
+    task_facts.pinned,
+    task_facts.line,
+    task_facts.handle,
+    task_facts.held,
+    task_facts.runnable,
+    task_facts.obstacle,
+    task_facts.subscription_id,
+    task_facts.schedules_json,
+    task_facts.due_at_ms,
+    task_facts.activity,
+    task_facts.last_state,
+    task_facts.failing,
+    task_facts.recent_runs_json,
+    task_facts.added_at_ms,
+    task_facts.revised_at_ms,
+    task_facts.run_id,
+    task_facts.started_at_ms,
+    task_facts.finished_at_ms
+   FROM ql3.task_facts
+  WHERE (task_facts.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.task_overview IS 'This view shows every task that the caller may read, with all that a list filters, sorts or shows. A column is worked out only if it is used.';
@@ -16447,6 +16664,19 @@ CREATE VIEW ql3.unmatched_scripts AS
         END;
 
 COMMENT ON VIEW ql3.unmatched_scripts IS 'This view lists what a rename may be between: the scripts that have gone and have a task, and those that are there and have none.';
+
+CREATE VIEW ql3.unplanned_triggers WITH (security_barrier='true') AS
+ SELECT task.project_id,
+    task.task_id,
+    pinning.expression,
+    pinning.timezone
+   FROM ((ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision))
+     JOIN ql3.tasks task USING (task_key))
+  WHERE ((head.due_at_ms IS NULL) AND pinning.enabled AND (pinning.kind = 'cron'::text) AND (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))));
+
+COMMENT ON VIEW ql3.unplanned_triggers IS 'This view lists the enabled schedules for which no node has found a next time.';
 
 CREATE VIEW ql3.untold_hangs AS
  SELECT run.run_id,
@@ -17656,6 +17886,15 @@ GRANT ALL ON FUNCTION ql3.count_store_faults() TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
 
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_admin;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subjects TO ql3_auditor;
+
+REVOKE ALL ON FUNCTION ql3.decisions_for(subject text, only_this text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) TO ql3_runtime;
 
@@ -17838,8 +18077,6 @@ GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest
 REVOKE ALL ON FUNCTION ql3.issue_setup_link(token_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_setup_link(token_digest bytea) TO ql3_admin;
 
-GRANT SELECT ON TABLE ql3.subjects TO ql3_auditor;
-
 REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_automation_manager;
@@ -17893,6 +18130,12 @@ GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.list_tasks(project_id text, task_keys bigint[], numbers bigint[], is_archived boolean, subscriptions_json jsonb, states_json jsonb, wanted_labels jsonb, pattern text, search_in_json jsonb, sort text, direction integer, pinned_first boolean, as_the_panel boolean, most bigint, skipped bigint, with_recent_runs boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.list_tasks(project_id text, task_keys bigint[], numbers bigint[], is_archived boolean, subscriptions_json jsonb, states_json jsonb, wanted_labels jsonb, pattern text, search_in_json jsonb, sort text, direction integer, pinned_first boolean, as_the_panel boolean, most bigint, skipped bigint, with_recent_runs boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.list_tasks(project_id text, task_keys bigint[], numbers bigint[], is_archived boolean, subscriptions_json jsonb, states_json jsonb, wanted_labels jsonb, pattern text, search_in_json jsonb, sort text, direction integer, pinned_first boolean, as_the_panel boolean, most bigint, skipped bigint, with_recent_runs boolean) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.live_token(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.local_sources_need_a_node_admin() FROM PUBLIC;
 
@@ -18016,11 +18259,6 @@ GRANT ALL ON FUNCTION ql3.split_library(kind text, name text, OUT package text, 
 GRANT ALL ON FUNCTION ql3.split_library(kind text, name text, OUT package text, OUT version text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.split_library(kind text, name text, OUT package text, OUT version text) TO ql3_runtime;
 GRANT ALL ON FUNCTION ql3.split_library(kind text, name text, OUT package text, OUT version text) TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.known_scopes TO ql3_admin;
-GRANT SELECT ON TABLE ql3.known_scopes TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.known_scopes TO ql3_operator;
-GRANT SELECT ON TABLE ql3.known_scopes TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.notifications_of_claim(claim text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.notifications_of_claim(claim text) TO ql3_operator;
@@ -18900,6 +19138,9 @@ GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_operator;
 GRANT SELECT ON TABLE ql3.token_projects TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.trigger_provenance TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.unplanned_triggers TO ql3_operator;
+GRANT SELECT ON TABLE ql3.unplanned_triggers TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.visible_lapsed_passwords TO ql3_admin;
 

@@ -10554,6 +10554,13 @@ begin
     );
 end;
 
+CREATE VIEW unplanned_triggers as
+select task.project_id, task.task_id, expression, timezone
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
+cross join tasks as task using (task_key)
+where head.due_at_ms is null and pinning.enabled and kind = 'cron';
+
 CREATE VIEW write_date as
 select coalesce((
     select occurred_at_ms from audit_events

@@ -27,6 +27,7 @@ PRUNING = """own_prunable_secrets own_destroyed_secrets destroy_secrets old_runs
     own_needed_bases keep_whole_copy files_of_destroyed_secrets"""
 SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
+    list_tasks unplanned_triggers
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     runs_to_search
     begin_change_set put_task change_task_states put_subscription link_task put_setting

@@ -50,7 +50,7 @@ def filled(targets):
     run("subscription", "pull", "1001")
     run("script", "keep", "owner_repo/job1.py")
     for number in range(30):
-        run("env", "set", "OTHER", given=str(number))
+        run("env", "set", f"OTHER_{number}", given=str(number))
     run("task", "edit", "1", "--command", f"yes 'a line of a long log' | head -c {LOG_BYTES}")
     run("task", "run", "1")
     user = "owner" if targets.engine == "SQLite" else "postgres"

@@ -102,9 +102,10 @@ def in_session(store: Store, token: str) -> Iterator[User]:
         found = store.call("present_session", token=token, token_digest=digest_of(token))
         if not found:
             raise Refusal("token_is_alive")
-        permissions = defaultdict(set)
+        permissions, store.allowed = defaultdict(set), {}
         for row in store.rows("own_permissions", subject_id=found["subject_id"]):
             permissions[row["project_id"]].add(row["operation"])
+            store.allowed[found["subject_id"], row["project_id"], row["operation"]] = row
         yield User(store, found["subject_id"], token, dict(permissions))
 
 

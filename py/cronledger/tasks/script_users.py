@@ -22,11 +22,11 @@ _SCRIPTS_FOLDER = re.compile(
 def tasks_using(scripts: Scripts, parts: Parts) -> list[TaskSummary]:
     """Those whose line or work folder names it. Archived ones are left out."""
     wanted = f"{os.path.normpath(scripts.path.joinpath(*parts))}/"
-    # A work folder is not searched, and a line may have quoted the name in pieces.
-    search = None if scripts.entry(parts).is_folder else re.split(r"""[\s'"\\]""", parts[-1])[-1]
+    # A line may have quoted the name in pieces.
+    search = re.split(r"""[\s'"\\]""", parts[-1])[-1]
     return [
         task
-        for task in list_tasks(scripts.actor, Selection(search=search, search_in=("command",)))
+        for task in list_tasks(scripts.actor, Selection(search=search, search_in=("spec",)))
         if any(
             f"{os.path.normpath(path)}/".startswith(wanted)
             for path in _paths_named_by(task.spec, scripts.path)

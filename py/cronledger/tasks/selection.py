@@ -26,7 +26,7 @@ class Selection:
     labels: tuple[str, ...] = ()
     states: tuple[str, ...] = ()  # any of failing, active, enabled, disabled, running, queued, idle
     search: str | None = None
-    search_in: tuple[str, ...] = ("name", "command", "number")  # or schedule
+    search_in: tuple[str, ...] = ("name", "command", "number")  # or schedule, or spec
     has_wildcards: bool = False  # the panel's search takes % and _ as LIKE does
     may_be_every_task: bool = False  # without it, an action refuses a selection that says nothing
 

@@ -255,11 +255,9 @@ def _lost_checkpoints(actor: Actor, home: Home) -> Iterator[Problem]:
 def _tasks_that_never_start(actor: Actor) -> Iterator[Problem]:
     """SQL cannot judge every date, nor which zones this machine knows."""
     now = actor.store.now_ms() // 1000
-    for schedule in list(actor.store.rows("schedules_in_use", project_id=actor.project_id)):
-        spec = {"expression": schedule["expression"], "timezone": schedule["timezone"]}
-        if next_instant_ms(spec["expression"], spec["timezone"], now) is None:
-            for task in actor.store.rows("tasks_on_schedule", project_id=actor.project_id, **spec):
-                yield _problem("task_schedule_unreadable", task_id=task["task_id"])
+    for each in actor.store.rows("unplanned_triggers", project_id=actor.project_id):
+        if next_instant_ms(each["expression"], each["timezone"], now) is None:
+            yield _problem("task_schedule_unreadable", task_id=each["task_id"])
 
 
 def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:

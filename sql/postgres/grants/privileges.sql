@@ -132,11 +132,13 @@ to ql3_automation_manager, ql3_monitor;
 -- Daily work. Each of these asks the policy, so a gateway gets nothing of them without a token.
 grant select on
     ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history,
+    ql3.unplanned_triggers,
     ql3.task_overview, ql3.run_states, ql3.run_history, ql3.live_run_counts,
     ql3.task_logs, ql3.run_logs, ql3.projects_needing_a_scheduler
 to ql3_operator, ql3_gateway;
 grant execute on function
-    ql3.find_tasks, ql3.tasks_at, ql3.list_runs, ql3.runs_to_search, ql3.planned_triggers,
+    ql3.find_tasks, ql3.list_tasks,
+    ql3.tasks_at, ql3.list_runs, ql3.runs_to_search, ql3.planned_triggers,
     ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
     ql3.link_task, ql3.put_setting, ql3.seal_change_set,
     ql3.start_tasks, ql3.stop_tasks, ql3.stop_run, ql3.begin_environment_change,

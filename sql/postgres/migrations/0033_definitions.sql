@@ -100,6 +100,31 @@ values
 
 comment on view role_permissions is 'This view lists the permissions that each role has.';
 
+create or replace function policy_verdict(project_id text, operation text)
+returns table (outcome text, reason text, project_version integer, binding_version integer)
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    subject text := subject_for(operation);
+begin
+    perform refuse('token_is_alive') where subject is null;
+    return query
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join decisions_for(subject, $2) as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2;
+end $$;
+
+create or replace function allowed_fence(project_id text, operation text)
+returns table (project_version integer, binding_version integer)
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+begin
+    return query select verdict.project_version, verdict.binding_version
+    from policy_verdict($1, $2) as verdict where outcome = 'allowed';
+end $$;
+
 comment on function allowed_fence is
     'This function returns the versions of the Project and the binding under which the login is '
     'allowed an operation, or no row.';
@@ -121,6 +146,56 @@ values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
 
 comment on view further_operations is
     'This view lists what a scope allows besides the operations that name it.';
+
+create or replace function acting_subject() returns text
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+declare
+    -- The token itself, since a login can put what it likes in a setting.
+    token text := nullif(current_setting('ql3.token', true), '');
+begin
+    if token is not null then
+        return (live_token(token)).subject_id;
+    end if;
+    if current_setting('role') = 'ql3_gateway'
+        or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
+            select from unnest(array['ql3_admin', 'ql3_automation_manager', 'ql3_operator']) as job
+            where pg_has_role(session_user, job, 'member')
+        )
+    then
+        return null;
+    end if;
+    return session_user;
+end $$;
+
+create or replace function subject_for(operation text) returns text
+language plpgsql stable set search_path = ql3, pg_temp as $$
+begin
+    return case
+        -- A lock-out is written by a trigger, while nobody has logged in.
+        when $1 in ('user.lock', 'app.lock') and pg_trigger_depth() > 0 then 'cronledger/serve'
+        -- A node's login also answers requests, and then it is no node.
+        when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
+            then acting_subject()
+        when $1 in (select known.operation from operations as known where permission = 'store.upkeep') and (
+            pg_has_role(session_user, 'ql3_runtime', 'member')
+            or pg_has_role(session_user, 'ql3_owner', 'member')
+        ) then 'cronledger/serve'
+        else acting_subject()
+    end;
+end $$;
+
+comment on function subject_for is
+    'This function names the subject of an operation''s audit event. A node''s login need not be '
+    'a user, so its upkeep has a subject of its own.';
+
+create or replace function allowed_operations(only_this text default null)
+returns table (project_id text, operation text)
+language plpgsql stable security definer rows 5 set search_path = ql3, pg_temp as $$
+begin
+    return query select own.project_id::text, own.operation::text
+    from decisions_for(acting_subject(), only_this) as own
+    where outcome = 'allowed' and (only_this is not null or own.project_id is not null);
+end $$;
 
 comment on function allowed_operations is
     'This function lists what the acting subject may do in each Project. Views ask it and not '
@@ -3946,6 +4021,119 @@ comment on function set_schedule is
     'This routine replaces the main schedule of the task with this id, number or name. Its misfire '
     'policy and extra schedules stay, and so does its zone unless one is given.';
 
+create function list_tasks(
+    project_id text, task_keys bigint[] default null, numbers bigint[] default null,
+    is_archived boolean default null, subscriptions_json jsonb default null,
+    states_json jsonb default null, wanted_labels jsonb default '[]', pattern text default null,
+    search_in_json jsonb default '[]', sort text default null, direction integer default 1,
+    pinned_first boolean default false, as_the_panel boolean default false,
+    most bigint default null, skipped bigint default 0, with_recent_runs boolean default false
+) returns table (
+    key bigint, id text, number bigint, handle text, name text, command text, spec_json text,
+    labels_json text, enabled boolean, archived boolean, pinned boolean, held boolean,
+    runnable boolean, obstacle text, failing boolean, revision integer, content_digest text,
+    subscription bigint, schedules_json text, activity text, last_state text, added_at_ms bigint,
+    revised_at_ms bigint, run_id bigint, started_at_ms bigint, finished_at_ms bigint, total bigint,
+    recent_runs_json text
+)
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+begin
+    if $1 not in (table readable_projects) then
+        return;
+    end if;
+    return query
+    with page as materialized (
+        select
+            task_key, count(*) over () as total,
+            row_number() over (order by
+                case sort
+                    when 'number' then number
+                    when 'status' then case
+                        when not enabled then 2
+                        else case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                    end
+                    when 'added' then added_at_ms
+                    when 'revised' then revised_at_ms
+                    when 'next' then due_at_ms
+                    when 'last' then coalesce(started_at_ms, 0)
+                    when 'duration' then coalesce(finished_at_ms - started_at_ms, 0)
+                end * direction nulls last,
+                case when direction = 1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C",
+                case when direction = -1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C" desc,
+                pinned_first and pinned desc,
+                case when as_the_panel then enabled end desc,
+                case when as_the_panel then
+                    case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                end,
+                case when as_the_panel then added_at_ms end desc,
+                case when as_the_panel then -number else number end
+            ) as place
+        from (
+            select task_key from tasks where project_id = $1 and task_keys is null and numbers is null
+            union all
+            select distinct unnest(task_keys)
+            union all
+            select task_key from task_numbers
+            where project_id = $1 and task_keys is null and number = any (numbers)
+        ) as candidate
+        join task_facts as task using (task_key)
+        where project_id = $1 and (numbers is null or number = any (numbers))
+          and (is_archived is null or archived = is_archived)
+          and (subscriptions_json is null
+              or subscriptions_json @> to_jsonb(subscription_id))
+          and (states_json is null or exists (
+              select from jsonb_array_elements_text(states_json)
+              where case value
+                  when 'failing' then failing
+                  when 'active' then activity <> 'idle'
+                  when 'enabled' then enabled
+                  when 'disabled' then not enabled
+                  else enabled and activity = value
+              end
+          ))
+          and (pattern is null or exists (
+              select from jsonb_array_elements_text(search_in_json)
+              where case value
+                  when 'name' then name collate "C" ilike pattern escape '!'
+                  when 'command' then line collate "C" ilike pattern escape '!'
+                  when 'schedule'
+                      then coalesce(schedules_json::jsonb #>> '{0,0}', '') ilike pattern escape '!'
+                  when 'spec' then spec_json collate "C" ilike pattern escape '!'
+                  when 'number' then '%' || number || '%' = pattern
+              end
+          ))
+          and (wanted_labels = '[]' or not exists (
+              select from jsonb_array_elements_text(wanted_labels) as wanted
+              where not exists (
+                  select from jsonb_each_text(task.labels_json::jsonb) as label
+                  where wanted.value in (label.key, label.key || '=' || label.value)
+              )
+          ))
+        order by place limit most offset skipped
+    )
+    select
+        task_key, task_id::text, number::bigint, handle::text, name::text, line::text,
+        spec_json::text, labels_json::text, enabled, archived, pinned, held, runnable, obstacle,
+        failing, revision::integer, content_digest, subscription_id::bigint, schedules_json,
+        activity::text, last_state::text, added_at_ms, revised_at_ms, run_id, started_at_ms,
+        finished_at_ms, page.total,
+        case when with_recent_runs then recent_runs_json else '[]' end
+    from page join task_facts using (task_key) order by place;
+end $$;
+
+comment on function list_tasks is
+    'This function gives one page of a list of tasks. Null is no filter. A task must have every '
+    'label, each KEY or KEY=VALUE, and any of the states. The pattern is for LIKE, with ! as its '
+    'escape. Through a security barrier, each column that can sort would be worked out for each task.';
+
 comment on function context_recipes_guard is
     'This guard lets a recipe be added only under an allowed env.apply or env.keep event.';
 
@@ -4725,26 +4913,6 @@ comment on view project_operations is
 comment on function check_scopes is
     'This routine refuses a comma-separated list unless it names known scopes, each once.';
 
-create or replace function subject_for(operation text) returns text
-language sql stable set search_path = ql3, pg_temp as $$
-    select case
-        -- A lock-out is written by a trigger, while nobody has logged in.
-        when $1 in ('user.lock', 'app.lock') and pg_trigger_depth() > 0 then 'cronledger/serve'
-        -- A node's login also answers requests, and then it is no node.
-        when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
-            then acting_subject()
-        when $1 in (select operation from operations where permission = 'store.upkeep') and (
-            pg_has_role(session_user, 'ql3_runtime', 'member')
-            or pg_has_role(session_user, 'ql3_owner', 'member')
-        ) then 'cronledger/serve'
-        else acting_subject()
-    end;
-$$;
-
-comment on function subject_for is
-    'This function names the subject of an operation''s audit event. A node''s login need not be '
-    'a user, so its upkeep has a subject of its own.';
-
 comment on table projects is
     'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or '
     'archived.';
@@ -4972,6 +5140,40 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select token.* from live_tokens as token join token_holders as holder using (kind, subject_id)
     where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $$;
+
+create function live_token(token text) returns live_tokens
+language plpgsql stable set search_path = ql3, pg_temp set plan_cache_mode = force_generic_plan as $$
+declare
+    sought bytea := secret_digest(token);
+    holder text := (select subject_id from tokens where token_digest = sought);
+    alive live_tokens;
+begin
+    if holder like 'app/%' then
+        select * into alive from live_tokens where kind = 'app' and token_digest = sought;
+    elsif holder like 'run/%' then
+        select * into alive from live_tokens where kind = 'run' and token_digest = sought;
+    else
+        select * into alive from live_tokens where kind = 'user' and token_digest = sought;
+        if not found then
+            select * into alive from live_tokens where kind = 'setup' and token_digest = sought;
+        end if;
+    end if;
+    return alive;
+end $$;
+
+comment on function live_token is
+    'This function gives the token''s row of live_tokens, or nulls. Each view of a request asks '
+    'it, and a plan for one kind of token starts much sooner than one for all.';
+
+create or replace function present_token(token text) returns live_tokens
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    presented live_tokens := live_token(token);
+begin
+    perform refuse('token_is_alive') where presented.subject_id is null;
+    perform set_config('ql3.token', token, true);
+    return presented;
+end $$;
 
 comment on table local_legacy_env_migration_plans is
     'This table holds the Env plans that `db copy` brought from a SQLite store.';
@@ -7115,11 +7317,18 @@ returns table (
     thing_count bigint, secret_ref text, by_script text, script_started_by text
 )
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
-set plan_cache_mode = force_generic_plan as $$
+set plan_cache_mode = force_generic_plan set enable_bitmapscan = off set enable_seqscan = off as $$
 #variable_conflict use_column
+declare
+    first_key bigint := 0;
+    last_key bigint := 9223372036854775807;
 begin
     if not exists (select from allowed_operations('audit.read') where project_id = $1) then
         return;
+    end if;
+    if since_ms > 0 then
+        select min(audit_key + 0), max(audit_key + 0) into first_key, last_key from audit_events
+        where occurred_at_ms >= since_ms and occurred_at_ms < until_ms;
     end if;
     return query
     with matching as not materialized (
@@ -7133,7 +7342,7 @@ begin
             end as doer
         from readable_audit_events
         where coalesce(project_id = $1, true)
-          and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
+          and occurred_at_ms + 0 >= since_ms and occurred_at_ms + 0 < until_ms
           and (
               by_subject is null
               or by_subject = case when subject_id like 'run/%' then 'run' else subject_id end
@@ -7147,15 +7356,16 @@ begin
           )
           and (unfolded is null or operation = unfolded)
     ),
-    -- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+    -- The work is bounded by taking only the whole days that the next 1,200 events fall on.
     days as materialized (
         select
             min(day_no) * 86400000 - utc_offset_ms as start_ms,
             (max(day_no) + 1) * 86400000 - utc_offset_ms as end_ms,
-            case when count(*) = 3000 then min(audit_key) end as last_seen_key
+            case when count(*) = 1200 then min(audit_key) end as last_seen_key
         from (
-            select day_no, audit_key from matching where audit_key < before_audit_key
-            order by audit_key desc limit 3000
+            select day_no, audit_key from matching
+            where audit_key < before_audit_key and audit_key between first_key and last_key
+            order by audit_key desc limit 1200
         ) as next_events
     ),
     lines as materialized (
@@ -7169,7 +7379,7 @@ begin
         row(shown.*)::audit_trail, lines.times, lines.first_at_ms,
         (
             select audit_key from matching
-            where audit_key < (select last_seen_key from days)
+            where audit_key < (select last_seen_key from days) and audit_key >= first_key
               and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
             order by audit_key desc limit 1
         ),
@@ -7367,9 +7577,8 @@ declare
 begin
     select * into author from current_authority;
     return exists (
-        select from policy_decisions
-        where project_id = author.project_id and subject_id = author.subject_id
-          and operation = 'code.write' and outcome = 'allowed'
+        select from decisions_for(author.subject_id, 'code.write')
+        where project_id = author.project_id and outcome = 'allowed'
     );
 end $$;
 
@@ -7382,7 +7591,7 @@ comment on view readable_projects is
     'sees all, unless it acts for a token or as the gateway.';
 
 create or replace view scoped_subjects as
-select subject_id, project_id, scopes, revision from current_apps
+select subject_id, project_id, scopes, revision, 'app' as kind from current_apps
 union all
 -- A run may call `ql` if that is its task, or if it could make such a task anyway.
 select
@@ -7397,7 +7606,7 @@ select
         join execution_revisions using (execution_key)
         where run_id = running_subjects.run_id
     ) then ',ql' else '' end end,
-    revision
+    revision, 'run'
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
 comment on view scoped_subjects is
@@ -7424,6 +7633,13 @@ $$;
 comment on function set_password is
     'This routine audits the setting of a user''s password and, if that is allowed, appends the '
     'new digest.';
+
+create or replace view live_sessions with (security_barrier) as
+select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms
+from live_tokens as token
+join sessions using (token_digest)
+join tokens using (token_digest, subject_id)
+where kind = 'user' and subject_id = (select acting_subject());
 
 comment on view live_sessions is 'This view lists the acting user''s own live sessions.';
 
@@ -8546,6 +8762,10 @@ begin
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
           and ($7 is null or (started_at_ms is not null) = $7)
           and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
+          -- Or it would walk back through every later run. The sum keeps max() off that index.
+          and ($9 is null or run_id <= (
+              select max(run_id + 0) from runs where finished_at_ms >= $8 and finished_at_ms < $9
+          ))
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
@@ -9423,6 +9643,17 @@ comment on view trigger_history is
 
 comment on view current_triggers is 'This view shows the current revision of each trigger.';
 
+create view unplanned_triggers with (security_barrier) as
+select task.project_id, task.task_id, expression, timezone
+from triggers as head
+join trigger_revisions as pinning using (task_key, trigger_no, revision)
+join tasks as task using (task_key)
+where head.due_at_ms is null and pinning.enabled and kind = 'cron'
+  and task.project_id = any (array(table readable_projects));
+
+comment on view unplanned_triggers is
+    'This view lists the enabled schedules for which no node has found a next time.';
+
 create function tasks_at(instant timestamptz)
 returns table (
     task_key bigint, project_id text, task_id text, number bigint, handle text, revision integer,
@@ -9602,7 +9833,7 @@ comment on view own_health is
 create trigger guard after insert on pull_moves referencing new table as added
 execute function pull_moves_guard();
 
-create or replace view policy_decisions as
+create view decisions_by_basis as
 select
     project_id, subject_id, operation,
     case reason
@@ -9610,7 +9841,7 @@ select
         when 'agent_needs_approval' then 'approval_required'
         else 'denied'
     end as outcome,
-    reason, project_version, binding_version
+    reason, project_version, binding_version, basis
 from (
     select
         project.project_id, subject.subject_id, asked.operation,
@@ -9625,7 +9856,8 @@ from (
             when (binding.role, asked.permission) not in (table role_permissions)
                 then 'role_lacks_permission'
             else 'permitted'
-        end as reason
+        end as reason,
+        'user' as basis
     from projects as project
     cross join subjects as subject
     cross join project_operations as asked
@@ -9645,7 +9877,8 @@ from (
             when project.status = 'archived' and not asked.allowed_when_archived
                 then 'project_archived'
             else 'permitted'
-        end
+        end,
+        subject.kind
     from scoped_subjects as subject
     join projects as project using (project_id)
     cross join project_operations as asked
@@ -9661,21 +9894,56 @@ from (
                 in (select subject_id from current_bindings where role = 'owner')
                 then 'permitted'
             else 'owner_required'
-        end
+        end,
+        'user'
     from subjects as subject
     join operations as asked on asked.permission in ('store.manage', 'store.own')
     union all
-    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted', 'user'
     from (select project_id from projects union all select null) as place
     join operations on permission = 'store.upkeep'
     union all
     -- The schema's owner needs to be no subject, and lends this to no token.
-    select place.project_id, session_user, operation, null, null, 'permitted'
+    select place.project_id, session_user, operation, null, null, 'permitted', 'user'
     from (select project_id from projects union all select null) as place
     join operations on permission = 'store.recover'
     where pg_has_role(session_user, 'ql3_owner', 'member')
       and coalesce(current_setting('ql3.token', true), '') = ''
 ) as judged;
+
+comment on view decisions_by_basis is
+    'This view is policy_decisions, and says whether each subject is an app, a run or a user. A query '
+    'that names the basis as a constant leaves the others out of its plan, and starts much sooner.';
+
+create or replace view policy_decisions as
+select project_id, subject_id, operation, outcome, reason, project_version, binding_version
+from decisions_by_basis;
+
+create function decisions_for(subject text, only_this text)
+returns setof decisions_by_basis
+language plpgsql stable rows 5 set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan as $$
+declare
+    asked text[] := array[only_this];
+begin
+    if only_this is null then
+        asked := array(select operation from operations);
+    end if;
+    if subject like 'app/%' then
+        return query select * from decisions_by_basis
+        where basis = 'app' and subject_id = subject and operation = any (asked);
+    elsif subject like 'run/%' then
+        return query select * from decisions_by_basis
+        where basis = 'run' and subject_id = subject and operation = any (asked);
+    else
+        return query select * from decisions_by_basis
+        where basis = 'user' and subject_id = subject and operation = any (asked);
+    end if;
+end $$;
+
+comment on function decisions_for is
+    'This function gives the policy''s decisions for one subject: of one operation, or of all if '
+    'that is null.';
 
 create view tasks_to_export with (security_barrier) as
 select
@@ -10355,7 +10623,7 @@ comment on view task_identities is
     'This view shows what the panel tells tasks apart by: the name, the line and the first '
     'schedule.';
 
-create view task_overview with (security_barrier) as
+create view task_facts as
 select
     head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
     labels_json,
@@ -10406,15 +10674,27 @@ select
         where task_key = head.task_key and revision = 1
     ) as added_at_ms,
     (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
-    last.run_id, last.started_at_ms, last.finished_at_ms
+    -- Not a join, which a plan would make even for a row whose columns it does not need.
+    (
+        select run_id from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    ),
+    (
+        select started_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    ),
+    (
+        select finished_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    )
 from tasks as head
 join task_numbers using (task_key, project_id)
-join task_states as task using (task_key, revision)
-left join runs as last on last.run_id = (
-    select run_id from runs where task_key = head.task_key and started_at_ms is not null
-    order by task_key desc, run_id desc limit 1
-)
-where head.project_id = any (array(table readable_projects));
+join task_states as task using (task_key, revision);
+
+comment on view task_facts is 'This view is task_overview for every Project.';
+
+create view task_overview with (security_barrier) as
+select * from task_facts where project_id = any (array(table readable_projects));
 
 comment on view task_overview is
     'This view shows every task that the caller may read, with all that a list filters, sorts or '

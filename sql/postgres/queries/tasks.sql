@@ -1,90 +1,12 @@
 -- Finding, reading and changing tasks.
 
 -- name: tasks
--- One page of a list. Null is no filter. A task must have every label, each KEY or KEY=VALUE, and
--- any of the states. The pattern is for LIKE, with ! as its escape.
-with page as materialized (
-    select
-        task_key, count(*) over () as total,
-        row_number() over (order by
-            case :sort::text
-                when 'number' then number
-                when 'status' then case
-                    when not enabled then 2
-                    else case activity when 'running' then 0 when 'idle' then 1 else 3 end
-                end
-                when 'added' then added_at_ms
-                when 'revised' then revised_at_ms
-                when 'next' then due_at_ms
-                when 'last' then coalesce(started_at_ms, 0)
-                when 'duration' then coalesce(finished_at_ms - started_at_ms, 0)
-            end * :direction nulls last,
-            case when :direction = 1 then
-                case :sort::text when 'name' then name when 'command' then line
-                    when 'schedule' then schedules_json end
-            end collate "C",
-            case when :direction = -1 then
-                case :sort::text when 'name' then name when 'command' then line
-                    when 'schedule' then schedules_json end
-            end collate "C" desc,
-            :pinned_first and pinned desc,
-            case when :as_the_panel then enabled end desc,
-            case when :as_the_panel then
-                case activity when 'running' then 0 when 'idle' then 1 else 3 end
-            end,
-            case when :as_the_panel then added_at_ms end desc,
-            case when :as_the_panel then -number else number end
-        ) as place
-    from task_overview as task
-    where project_id = :project_id
-      and (:task_keys_json::text is null or task_key = any (array(
-          select value::bigint from jsonb_array_elements(:task_keys_json::jsonb)
-      )))
-      and (:numbers_json::text is null or number = any (array(
-          select value::bigint from jsonb_array_elements(:numbers_json::jsonb)
-      )))
-      and (:archived::boolean is null or archived = :archived)
-      and (:subscriptions_json::jsonb is null
-          or :subscriptions_json::jsonb @> to_jsonb(subscription_id))
-      and (:states_json::jsonb is null or exists (
-          select from jsonb_array_elements_text(:states_json::jsonb)
-          where case value
-              when 'failing' then failing
-              when 'active' then activity <> 'idle'
-              when 'enabled' then enabled
-              when 'disabled' then not enabled
-              else enabled and activity = value
-          end
-      ))
-      and (:pattern::text is null or exists (
-          select from jsonb_array_elements_text(:search_in_json::jsonb)
-          where case value
-              when 'name' then name collate "C" ilike :pattern escape '!'
-              when 'command' then line collate "C" ilike :pattern escape '!'
-              when 'schedule'
-                  then coalesce(schedules_json::jsonb #>> '{0,0}', '') ilike :pattern escape '!'
-              when 'number' then chr(37) || number || chr(37) = :pattern
-          end
-      ))
-      and (:labels_json::text = '[]' or not exists (
-          select from jsonb_array_elements_text(:labels_json::jsonb) as wanted
-          where not exists (
-              select from jsonb_each_text(task.labels_json::jsonb) as label
-              where wanted.value in (label.key, label.key || '=' || label.value)
-          )
-      ))
-    order by place limit :most offset :skipped
-)
-select
-    task_key as key, task_id as id, number, handle, name, line as command, spec_json, labels_json,
-    enabled, archived, pinned, held, runnable, obstacle, failing, revision, content_digest,
-    subscription_id as subscription, schedules_json, activity, last_state, added_at_ms,
-    revised_at_ms, run_id, started_at_ms, finished_at_ms, total,
-    case when :with_recent_runs then recent_runs_json else '[]' end as recent_runs_json
-from task_overview join page using (task_key)
--- A join's condition does not pass the view's security barrier, and this one does.
-where task_key = any (array(select task_key from page))
-order by place;
+select * from list_tasks(
+    :project_id, translate(:task_keys_json, '[]', '{}')::bigint[],
+    translate(:numbers_json, '[]', '{}')::bigint[], :archived, :subscriptions_json, :states_json,
+    :labels_json, :pattern, :search_in_json, :sort, :direction, :pinned_first, :as_the_panel,
+    :most, :skipped, :with_recent_runs
+);
 
 -- name: task
 select * from current_tasks where project_id = :project_id and task_key = :task_key;

@@ -99,11 +99,18 @@ returns table (
     thing_count bigint, secret_ref text, by_script text, script_started_by text
 )
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
-set plan_cache_mode = force_generic_plan as $$
+set plan_cache_mode = force_generic_plan set enable_bitmapscan = off set enable_seqscan = off as $$
 #variable_conflict use_column
+declare
+    first_key bigint := 0;
+    last_key bigint := 9223372036854775807;
 begin
     if not exists (select from allowed_operations('audit.read') where project_id = $1) then
         return;
+    end if;
+    if since_ms > 0 then
+        select min(audit_key + 0), max(audit_key + 0) into first_key, last_key from audit_events
+        where occurred_at_ms >= since_ms and occurred_at_ms < until_ms;
     end if;
     return query
     with matching as not materialized (
@@ -117,7 +124,7 @@ begin
             end as doer
         from readable_audit_events
         where coalesce(project_id = $1, true)
-          and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
+          and occurred_at_ms + 0 >= since_ms and occurred_at_ms + 0 < until_ms
           and (
               by_subject is null
               or by_subject = case when subject_id like 'run/%' then 'run' else subject_id end
@@ -131,15 +138,16 @@ begin
           )
           and (unfolded is null or operation = unfolded)
     ),
-    -- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+    -- The work is bounded by taking only the whole days that the next 1,200 events fall on.
     days as materialized (
         select
             min(day_no) * 86400000 - utc_offset_ms as start_ms,
             (max(day_no) + 1) * 86400000 - utc_offset_ms as end_ms,
-            case when count(*) = 3000 then min(audit_key) end as last_seen_key
+            case when count(*) = 1200 then min(audit_key) end as last_seen_key
         from (
-            select day_no, audit_key from matching where audit_key < before_audit_key
-            order by audit_key desc limit 3000
+            select day_no, audit_key from matching
+            where audit_key < before_audit_key and audit_key between first_key and last_key
+            order by audit_key desc limit 1200
         ) as next_events
     ),
     lines as materialized (
@@ -153,7 +161,7 @@ begin
         row(shown.*)::audit_trail, lines.times, lines.first_at_ms,
         (
             select audit_key from matching
-            where audit_key < (select last_seen_key from days)
+            where audit_key < (select last_seen_key from days) and audit_key >= first_key
               and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
             order by audit_key desc limit 1
         ),

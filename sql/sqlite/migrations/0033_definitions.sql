@@ -3399,6 +3399,14 @@ where head.revision = 1 or (select sealed from batches where audit_key = task.au
 create view check_cron (expression) as
 select null where false;
 
+-- This view lists the enabled schedules for which no node has found a next time.
+create view unplanned_triggers as
+select task.project_id, task.task_id, expression, timezone
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
+cross join tasks as task using (task_key)
+where head.due_at_ms is null and pinning.enabled and kind = 'cron';
+
 -- This view has one row: the date of the next write. A router that has not yet been told the time
 -- shows a year before 2025, which is never believed.
 create view write_date as

@@ -152,15 +152,21 @@ with matching as not materialized (
       )
       and (:unfolded is null or operation = :unfolded)
 ),
--- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+span as materialized (
+    select min(audit_key) as first_key, max(audit_key) as last_key from audit_events
+    where occurred_at_ms >= :since_ms and occurred_at_ms < :until_ms and :since_ms > 0
+),
+-- The work is bounded by taking only the whole days that the next 1,200 events fall on.
 days as materialized (
     select
         min(day_no) * 86400000 - :utc_offset_ms as start_ms,
         (max(day_no) + 1) * 86400000 - :utc_offset_ms as end_ms,
-        iif(count(*) = 3000, min(audit_key), null) as last_seen_key
+        iif(count(*) = 1200, min(audit_key), null) as last_seen_key
     from (
-        select day_no, audit_key from matching where audit_key < :before
-        order by audit_key desc limit 3000
+        select day_no, audit_key from matching
+        where audit_key <= (select min(:before - 1, coalesce(last_key, :before)) from span)
+          and audit_key >= (select coalesce(first_key, 0) from span)
+        order by audit_key desc limit 1200
     )
 ),
 lines as materialized (
@@ -175,6 +181,7 @@ select
     (
         select audit_key from matching
         where audit_key < (select last_seen_key from days)
+          and audit_key >= (select coalesce(first_key, 0) from span)
           and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
         order by audit_key desc limit 1
     ) as older_key,

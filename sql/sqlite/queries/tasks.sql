@@ -69,6 +69,7 @@ with page as materialized (
               when 'command' then line like :pattern escape '!'
               when 'schedule'
                   then coalesce(schedules_json ->> '$[0][0]', '') like :pattern escape '!'
+              when 'spec' then spec_json like :pattern escape '!'
               when 'number' then '%' || number || '%' = :pattern
           end
       ))

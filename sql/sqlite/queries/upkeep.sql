@@ -47,13 +47,6 @@ from projects_needing_a_scheduler where not :has_a_node and project_id = :projec
 union all
 select problem, count, since_ms, subject, code from project_problems where project_id = :project_id;
 
--- name: schedules_in_use
-select distinct expression, timezone from current_triggers
-where project_id = :project_id and enabled and kind = 'cron';
-
--- name: tasks_on_schedule
-select distinct task.task_id
-from current_triggers as pinning join current_tasks as task using (task_key)
-where pinning.project_id = :project_id and pinning.enabled and task.enabled
-  and expression = :expression and timezone = :timezone
-order by task.task_id;
+-- name: unplanned_triggers
+select distinct task_id, expression, timezone from unplanned_triggers
+where project_id = :project_id order by task_id;

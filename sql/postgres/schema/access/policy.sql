@@ -17,7 +17,7 @@ from operations where permission not like 'store.%';
 comment on view project_operations is
     'This view lists the operations that apply to one Project, and not to the whole store.';
 
-create view policy_decisions as
+create view decisions_by_basis as
 select
     project_id, subject_id, operation,
     case reason
@@ -25,7 +25,7 @@ select
         when 'agent_needs_approval' then 'approval_required'
         else 'denied'
     end as outcome,
-    reason, project_version, binding_version
+    reason, project_version, binding_version, basis
 from (
     select
         project.project_id, subject.subject_id, asked.operation,
@@ -40,7 +40,8 @@ from (
             when (binding.role, asked.permission) not in (table role_permissions)
                 then 'role_lacks_permission'
             else 'permitted'
-        end as reason
+        end as reason,
+        'user' as basis
     from projects as project
     cross join subjects as subject
     cross join project_operations as asked
@@ -60,7 +61,8 @@ from (
             when project.status = 'archived' and not asked.allowed_when_archived
                 then 'project_archived'
             else 'permitted'
-        end
+        end,
+        subject.kind
     from scoped_subjects as subject
     join projects as project using (project_id)
     cross join project_operations as asked
@@ -76,23 +78,56 @@ from (
                 in (select subject_id from current_bindings where role = 'owner')
                 then 'permitted'
             else 'owner_required'
-        end
+        end,
+        'user'
     from subjects as subject
     join operations as asked on asked.permission in ('store.manage', 'store.own')
     union all
-    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted', 'user'
     from (select project_id from projects union all select null) as place
     join operations on permission = 'store.upkeep'
     union all
     -- The schema's owner needs to be no subject, and lends this to no token.
-    select place.project_id, session_user, operation, null, null, 'permitted'
+    select place.project_id, session_user, operation, null, null, 'permitted', 'user'
     from (select project_id from projects union all select null) as place
     join operations on permission = 'store.recover'
     where pg_has_role(session_user, 'ql3_owner', 'member')
       and coalesce(current_setting('ql3.token', true), '') = ''
 ) as judged;
+comment on view decisions_by_basis is
+    'This view is policy_decisions, and says whether each subject is an app, a run or a user. A query '
+    'that names the basis as a constant leaves the others out of its plan, and starts much sooner.';
+
+create view policy_decisions as
+select project_id, subject_id, operation, outcome, reason, project_version, binding_version
+from decisions_by_basis;
 comment on view policy_decisions is
     'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+create function decisions_for(subject text, only_this text)
+returns setof decisions_by_basis
+language plpgsql stable rows 5 set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan as $$
+declare
+    asked text[] := array[only_this];
+begin
+    if only_this is null then
+        asked := array(select operation from operations);
+    end if;
+    if subject like 'app/%' then
+        return query select * from decisions_by_basis
+        where basis = 'app' and subject_id = subject and operation = any (asked);
+    elsif subject like 'run/%' then
+        return query select * from decisions_by_basis
+        where basis = 'run' and subject_id = subject and operation = any (asked);
+    else
+        return query select * from decisions_by_basis
+        where basis = 'user' and subject_id = subject and operation = any (asked);
+    end if;
+end $$;
+comment on function decisions_for is
+    'This function gives the policy''s decisions for one subject: of one operation, or of all if '
+    'that is null.';
 
 create function policy_verdict(project_id text, operation text)
 returns table (outcome text, reason text, project_version integer, binding_version integer)
@@ -107,18 +142,18 @@ begin
         coalesce(decision.reason, 'policy_unavailable'),
         decision.project_version, decision.binding_version
     from (select) as always
-    left join policy_decisions as decision
-        on decision.project_id is not distinct from $1 and decision.operation = $2
-       and decision.subject_id = subject;
+    left join decisions_for(subject, $2) as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $$;
 comment on function policy_verdict is 'What the policy says to the acting subject. Always one row.';
 
 create function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)
-language sql stable security definer set search_path = ql3, pg_temp as $$
-    select project_version, binding_version
-    from policy_verdict(project_id, operation) where outcome = 'allowed';
-$$;
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+begin
+    return query select verdict.project_version, verdict.binding_version
+    from policy_verdict($1, $2) as verdict where outcome = 'allowed';
+end $$;
 comment on function allowed_fence is
     'This function returns the versions of the Project and the binding under which the login is '
     'allowed an operation, or no row.';
@@ -130,9 +165,8 @@ declare
 begin
     select * into author from current_authority;
     return exists (
-        select from policy_decisions
-        where project_id = author.project_id and subject_id = author.subject_id
-          and operation = 'code.write' and outcome = 'allowed'
+        select from decisions_for(author.subject_id, 'code.write')
+        where project_id = author.project_id and outcome = 'allowed'
     );
 end $$;
 comment on function author_writes_code is
@@ -180,7 +214,7 @@ declare
     token text := nullif(current_setting('ql3.token', true), '');
 begin
     if token is not null then
-        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+        return (live_token(token)).subject_id;
     end if;
     if current_setting('role') = 'ql3_gateway'
         or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
@@ -197,7 +231,7 @@ comment on function acting_subject is
     'token, and for a gateway with none.';
 
 create view scoped_subjects as
-select subject_id, project_id, scopes, revision from current_apps
+select subject_id, project_id, scopes, revision, 'app' as kind from current_apps
 union all
 -- A run may call `ql` if that is its task, or if it could make such a task anyway.
 select
@@ -212,26 +246,27 @@ select
         join execution_revisions using (execution_key)
         where run_id = running_subjects.run_id
     ) then ',ql' else '' end end,
-    revision
+    revision, 'run'
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 comment on view scoped_subjects is
     'This view lists the apps and runs, which have scopes in one Project in place of a role.';
 
 create function subject_for(operation text) returns text
-language sql stable set search_path = ql3, pg_temp as $$
-    select case
+language plpgsql stable set search_path = ql3, pg_temp as $$
+begin
+    return case
         -- A lock-out is written by a trigger, while nobody has logged in.
         when $1 in ('user.lock', 'app.lock') and pg_trigger_depth() > 0 then 'cronledger/serve'
         -- A node's login also answers requests, and then it is no node.
         when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
             then acting_subject()
-        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+        when $1 in (select known.operation from operations as known where permission = 'store.upkeep') and (
             pg_has_role(session_user, 'ql3_runtime', 'member')
             or pg_has_role(session_user, 'ql3_owner', 'member')
         ) then 'cronledger/serve'
         else acting_subject()
     end;
-$$;
+end $$;
 comment on function subject_for is
     'This function names the subject of an operation''s audit event. A node''s login need not be '
     'a user, so its upkeep has a subject of its own.';
@@ -239,16 +274,10 @@ comment on function subject_for is
 create function allowed_operations(only_this text default null)
 returns table (project_id text, operation text)
 language plpgsql stable security definer rows 5 set search_path = ql3, pg_temp as $$
-declare
-    subject text := acting_subject();
 begin
-    if only_this is null then
-        return query select own.project_id, own.operation from policy_decisions as own
-        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
-    else
-        return query select own.project_id, own.operation from policy_decisions as own
-        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
-    end if;
+    return query select own.project_id::text, own.operation::text
+    from decisions_for(acting_subject(), only_this) as own
+    where outcome = 'allowed' and (only_this is not null or own.project_id is not null);
 end $$;
 comment on function allowed_operations is
     'This function lists what the acting subject may do in each Project. Views ask it and not '

@@ -244,7 +244,7 @@ select subject_id, token_digest, address, browser, issued_at_ms, token.expires_a
 from live_tokens as token
 join sessions using (token_digest)
 join tokens using (token_digest, subject_id)
-where subject_id = (select acting_subject());
+where kind = 'user' and subject_id = (select acting_subject());
 comment on view live_sessions is 'This view lists the acting user''s own live sessions.';
 
 create function end_session(token_digest bytea) returns void

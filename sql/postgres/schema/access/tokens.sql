@@ -338,13 +338,35 @@ comment on function issue_run_token is
     'This routine registers a run''s token. Only the node that has the run may call it. The '
     'sandbox is the run''s own, or that of a script which it starts.';
 
+create function live_token(token text) returns live_tokens
+language plpgsql stable set search_path = ql3, pg_temp set plan_cache_mode = force_generic_plan as $$
+declare
+    sought bytea := secret_digest(token);
+    holder text := (select subject_id from tokens where token_digest = sought);
+    alive live_tokens;
+begin
+    if holder like 'app/%' then
+        select * into alive from live_tokens where kind = 'app' and token_digest = sought;
+    elsif holder like 'run/%' then
+        select * into alive from live_tokens where kind = 'run' and token_digest = sought;
+    else
+        select * into alive from live_tokens where kind = 'user' and token_digest = sought;
+        if not found then
+            select * into alive from live_tokens where kind = 'setup' and token_digest = sought;
+        end if;
+    end if;
+    return alive;
+end $$;
+comment on function live_token is
+    'This function gives the token''s row of live_tokens, or nulls. Each view of a request asks '
+    'it, and a plan for one kind of token starts much sooner than one for all.';
+
 create function present_token(token text) returns live_tokens
 language plpgsql security definer set search_path = ql3, pg_temp as $$
 declare
-    presented live_tokens;
+    presented live_tokens := live_token(token);
 begin
-    select * into presented from live_tokens where token_digest = secret_digest(token);
-    perform refuse('token_is_alive') where not found;
+    perform refuse('token_is_alive') where presented.subject_id is null;
     perform set_config('ql3.token', token, true);
     return presented;
 end $$;

@@ -313,6 +313,10 @@ begin
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
           and ($7 is null or (started_at_ms is not null) = $7)
           and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
+          -- Or it would walk back through every later run. The sum keeps max() off that index.
+          and ($9 is null or run_id <= (
+              select max(run_id + 0) from runs where finished_at_ms >= $8 and finished_at_ms < $9
+          ))
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;

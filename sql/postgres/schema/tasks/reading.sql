@@ -67,7 +67,7 @@ comment on view execution_lines is
     'This view gives each execution''s line as a person would type it. Lists show and search this '
     'line.';
 
-create view task_overview with (security_barrier) as
+create view task_facts as
 select
     head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
     labels_json,
@@ -118,21 +118,144 @@ select
         where task_key = head.task_key and revision = 1
     ) as added_at_ms,
     (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
-    last.run_id, last.started_at_ms, last.finished_at_ms
+    -- Not a join, which a plan would make even for a row whose columns it does not need.
+    (
+        select run_id from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    ),
+    (
+        select started_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    ),
+    (
+        select finished_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by task_key desc, run_id desc limit 1
+    )
 from tasks as head
 join task_numbers using (task_key, project_id)
-join task_states as task using (task_key, revision)
-left join runs as last on last.run_id = (
-    select run_id from runs where task_key = head.task_key and started_at_ms is not null
-    order by task_key desc, run_id desc limit 1
-)
-where head.project_id = any (array(table readable_projects));
+join task_states as task using (task_key, revision);
+comment on view task_facts is 'This view is task_overview for every Project.';
+
+create view task_overview with (security_barrier) as
+select * from task_facts where project_id = any (array(table readable_projects));
 comment on view task_overview is
     'This view shows every task that the caller may read, with all that a list filters, sorts or '
     'shows. A column is worked out only if it is used.';
 comment on column task_overview.schedules_json is 'Each as [expression, zone].';
 comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
 comment on column task_overview.run_id is 'Of its last run that started.';
+
+create function list_tasks(
+    project_id text, task_keys bigint[] default null, numbers bigint[] default null,
+    is_archived boolean default null, subscriptions_json jsonb default null,
+    states_json jsonb default null, wanted_labels jsonb default '[]', pattern text default null,
+    search_in_json jsonb default '[]', sort text default null, direction integer default 1,
+    pinned_first boolean default false, as_the_panel boolean default false,
+    most bigint default null, skipped bigint default 0, with_recent_runs boolean default false
+) returns table (
+    key bigint, id text, number bigint, handle text, name text, command text, spec_json text,
+    labels_json text, enabled boolean, archived boolean, pinned boolean, held boolean,
+    runnable boolean, obstacle text, failing boolean, revision integer, content_digest text,
+    subscription bigint, schedules_json text, activity text, last_state text, added_at_ms bigint,
+    revised_at_ms bigint, run_id bigint, started_at_ms bigint, finished_at_ms bigint, total bigint,
+    recent_runs_json text
+)
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+begin
+    if $1 not in (table readable_projects) then
+        return;
+    end if;
+    return query
+    with page as materialized (
+        select
+            task_key, count(*) over () as total,
+            row_number() over (order by
+                case sort
+                    when 'number' then number
+                    when 'status' then case
+                        when not enabled then 2
+                        else case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                    end
+                    when 'added' then added_at_ms
+                    when 'revised' then revised_at_ms
+                    when 'next' then due_at_ms
+                    when 'last' then coalesce(started_at_ms, 0)
+                    when 'duration' then coalesce(finished_at_ms - started_at_ms, 0)
+                end * direction nulls last,
+                case when direction = 1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C",
+                case when direction = -1 then
+                    case sort when 'name' then name when 'command' then line
+                        when 'schedule' then schedules_json end
+                end collate "C" desc,
+                pinned_first and pinned desc,
+                case when as_the_panel then enabled end desc,
+                case when as_the_panel then
+                    case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                end,
+                case when as_the_panel then added_at_ms end desc,
+                case when as_the_panel then -number else number end
+            ) as place
+        from (
+            select task_key from tasks where project_id = $1 and task_keys is null and numbers is null
+            union all
+            select distinct unnest(task_keys)
+            union all
+            select task_key from task_numbers
+            where project_id = $1 and task_keys is null and number = any (numbers)
+        ) as candidate
+        join task_facts as task using (task_key)
+        where project_id = $1 and (numbers is null or number = any (numbers))
+          and (is_archived is null or archived = is_archived)
+          and (subscriptions_json is null
+              or subscriptions_json @> to_jsonb(subscription_id))
+          and (states_json is null or exists (
+              select from jsonb_array_elements_text(states_json)
+              where case value
+                  when 'failing' then failing
+                  when 'active' then activity <> 'idle'
+                  when 'enabled' then enabled
+                  when 'disabled' then not enabled
+                  else enabled and activity = value
+              end
+          ))
+          and (pattern is null or exists (
+              select from jsonb_array_elements_text(search_in_json)
+              where case value
+                  when 'name' then name collate "C" ilike pattern escape '!'
+                  when 'command' then line collate "C" ilike pattern escape '!'
+                  when 'schedule'
+                      then coalesce(schedules_json::jsonb #>> '{0,0}', '') ilike pattern escape '!'
+                  when 'spec' then spec_json collate "C" ilike pattern escape '!'
+                  when 'number' then '%' || number || '%' = pattern
+              end
+          ))
+          and (wanted_labels = '[]' or not exists (
+              select from jsonb_array_elements_text(wanted_labels) as wanted
+              where not exists (
+                  select from jsonb_each_text(task.labels_json::jsonb) as label
+                  where wanted.value in (label.key, label.key || '=' || label.value)
+              )
+          ))
+        order by place limit most offset skipped
+    )
+    select
+        task_key, task_id::text, number::bigint, handle::text, name::text, line::text,
+        spec_json::text, labels_json::text, enabled, archived, pinned, held, runnable, obstacle,
+        failing, revision::integer, content_digest, subscription_id::bigint, schedules_json,
+        activity::text, last_state::text, added_at_ms, revised_at_ms, run_id, started_at_ms,
+        finished_at_ms, page.total,
+        case when with_recent_runs then recent_runs_json else '[]' end
+    from page join task_facts using (task_key) order by place;
+end $$;
+comment on function list_tasks is
+    'This function gives one page of a list of tasks. Null is no filter. A task must have every '
+    'label, each KEY or KEY=VALUE, and any of the states. The pattern is for LIKE, with ! as its '
+    'escape. Through a security barrier, each column that can sort would be worked out for each task.';
 
 create function find_tasks(project_id text, names text[], prefers_archived boolean default false)
 returns table (asked text, task_key bigint, handle text)

@@ -196,3 +196,13 @@ comment on view trigger_history is
 create view current_triggers as
 select * from trigger_history where is_current;
 comment on view current_triggers is 'This view shows the current revision of each trigger.';
+
+create view unplanned_triggers with (security_barrier) as
+select task.project_id, task.task_id, expression, timezone
+from triggers as head
+join trigger_revisions as pinning using (task_key, trigger_no, revision)
+join tasks as task using (task_key)
+where head.due_at_ms is null and pinning.enabled and kind = 'cron'
+  and task.project_id = any (array(table readable_projects));
+comment on view unplanned_triggers is
+    'This view lists the enabled schedules for which no node has found a next time.';

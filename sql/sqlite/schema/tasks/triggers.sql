@@ -162,3 +162,11 @@ where (select sealed from batches where audit_key = task.audit_key);
 create view current_triggers as
 select pinning.*
 from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+
+-- This view lists the enabled schedules for which no node has found a next time.
+create view unplanned_triggers as
+select task.project_id, task.task_id, expression, timezone
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
+cross join tasks as task using (task_key)
+where head.due_at_ms is null and pinning.enabled and kind = 'cron';
