@@ -82,7 +82,7 @@ def one_request(store: Store) -> Iterator[None]:
     refused = None
     with store.transaction() if store.is_postgres else nullcontext():
         try:
-            store.allowed = {}
+            store.allowed, store.recalled = {}, {}
             yield
         except Refusal as refusal:
             # What an operation began it has rolled back, and a denial's audit row must stay.
@@ -90,7 +90,7 @@ def one_request(store: Store) -> Iterator[None]:
                 raise
             refused = refusal
         finally:
-            store.allowed = None
+            store.allowed = store.recalled = None
     if refused:
         raise refused
 

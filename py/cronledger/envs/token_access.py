@@ -28,7 +28,7 @@ class TokenEnvs:
         self._may_read = may(actor, "env.read")
         self._grants: Grants | None = None  # none if it has every variable
         if holder := holder_of(actor):
-            project = actor.store.call("project_sandboxes", project_id=actor.project_id)
+            project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
             self._grants = grants_of(secret_store, project, holder)
 
     def search(self, text: str | None) -> list[ListedEnv]:

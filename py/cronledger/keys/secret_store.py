@@ -36,7 +36,7 @@ class SecretStore:
     def custody(self) -> Custody:
         """There is no fallback: a choice that differs from the store's is refused."""
         store, chosen = self.store, self._chosen
-        recorded = store.call("custody").get("place") if store.is_postgres else None
+        recorded = store.recall("custody").get("place") if store.is_postgres else None
         if chosen is None:
             return custody_at(store, self.home, secrets_place(recorded) if recorded else None)
         custody = custody_at(store, self.home, chosen)
@@ -160,7 +160,7 @@ class SecretStore:
 
     def remove_destroyed(self) -> Iterator[str]:
         """Those that are still there, though the store has destroyed their versions."""
-        if self.store.is_postgres and self.store.call("store_identity"):
+        if self.store.is_postgres and self.store.recall("store_identity"):
             names = canonical_json(self.custody.names())
             for found in list(self.store.rows("files_of_destroyed_secrets", names_json=names)):
                 self.custody.remove(found["name"])
@@ -172,7 +172,7 @@ def custody_at(store: Store, home: Home, place: SecretsPlace | None) -> Custody:
         return Envelopes(store, home, place)
     if not store.is_postgres:
         raise Refusal("vault_needs_postgres")
-    return VaultSecrets(place, str(store.call("store_identity").get("store_id")))
+    return VaultSecrets(place, str(store.recall("store_identity").get("store_id")))
 
 
 def parsed_ref(secret_ref: str) -> SecretRef:

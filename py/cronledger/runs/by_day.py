@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
+from itertools import pairwise
 from typing import NamedTuple
 
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 
-_DAYS_REMEMBERED = 64
-_REMEMBERED_MS = 600_000
-_past_days: dict[tuple[str, str, int, int, int], Row] = {}
+_SPANS_REMEMBERED = 64
+_REMEMBERED_MS, _COMMITTED_WITHIN_MS = 600_000, 60_000
+_past_spans: dict[tuple[str, str, int, int, int], Row] = {}
 
 
 class Day(NamedTuple):
@@ -23,20 +24,26 @@ class Day(NamedTuple):
 
 
 def runs_by_day(actor: Actor, store_name: str, zone: tzinfo, days: int) -> Iterator[Day]:
-    """Until today. A day that is over gains no run, and is recounted only for what was pruned."""
+    """Until today. Time that is over gains no run, and is recounted only for what was pruned."""
     authorize(actor, "task.read")
     now_ms = actor.store.now_ms()
-    *past, today = days_until_today(now_ms, zone, days)
-    for day in (*past, today):
-        from_ms, until_ms = span_of(day, zone)
-        key = (store_name, actor.project_id, from_ms, until_ms, now_ms // _REMEMBERED_MS)
+    settled_ms = (now_ms - _COMMITTED_WITHIN_MS) // _REMEMBERED_MS * _REMEMBERED_MS
+
+    def count(from_ms: int, until_ms: int) -> Row:
+        key = (store_name, actor.project_id, from_ms, until_ms, settled_ms)
         asked = {"project_id": actor.project_id, "from_ms": from_ms, "until_ms": until_ms}
-        counted = _past_days.get(key) or actor.store.call("count_runs", **asked)
-        if day < today:
-            if len(_past_days) > _DAYS_REMEMBERED:
-                _past_days.clear()
-            _past_days[key] = counted
-        yield Day(day, counted["succeeded"], counted["failed"])
+        counted = _past_spans.get(key) or actor.store.call("count_runs", **asked)
+        if until_ms <= settled_ms:
+            if len(_past_spans) > _SPANS_REMEMBERED:
+                _past_spans.clear()
+            _past_spans[key] = counted
+        return counted
+
+    for day in days_until_today(now_ms, zone, days):
+        from_ms, until_ms = span_of(day, zone)
+        edges = sorted({from_ms, min(max(from_ms, settled_ms), until_ms), until_ms})
+        parts = [count(*span) for span in pairwise(edges)]
+        yield Day(day, *(sum(part[state] for part in parts) for state in ("succeeded", "failed")))
 
 
 def days_until_today(now_ms: int, zone: tzinfo, count: int) -> list[date]:

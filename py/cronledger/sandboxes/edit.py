@@ -106,7 +106,7 @@ def _row(key: GrantKey, grant: Grant) -> list[object]:
 def _kept_key(actor: Actor, secret_store: SecretStore) -> GrantKey:
     """A node writes no secret while the salt of the Envs will do."""
     found = GrantKey.of(
-        secret_store, actor.store.call("project_sandboxes", project_id=actor.project_id)
+        secret_store, actor.store.recall("project_sandboxes", project_id=actor.project_id)
     )
     if found and (found.is_kept or actor.subject_id == NODE):
         return found

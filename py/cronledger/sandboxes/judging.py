@@ -93,7 +93,7 @@ def _sandboxes(
 
 def _names(actor: Actor, secret_store: SecretStore) -> set[str]:
     """A disabled row counts, so that it is granted by the time that it is enabled."""
-    envs_ref = actor.store.call("project_sandboxes", project_id=actor.project_id)["envs_ref"]
+    envs_ref = actor.store.recall("project_sandboxes", project_id=actor.project_id)["envs_ref"]
     env_names = {row.name or "" for row in secret_store.open(envs_ref).rows}
     hooks = {name: hook.text for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     return names_to_judge(filter(is_shell_identifier, env_names), hooks)

@@ -45,7 +45,7 @@ def all_grants(actor: Actor, secret_store: SecretStore) -> defaultdict[str, Gran
 
 
 def _key(actor: Actor, secret_store: SecretStore) -> GrantKey | None:
-    project = actor.store.call("project_sandboxes", project_id=actor.project_id)
+    project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
     return GrantKey.of(secret_store, project)
 
 

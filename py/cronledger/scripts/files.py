@@ -295,7 +295,7 @@ def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
 
 def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
     """In the first Project's folders, a later one could read config.sh, or change a script."""
-    project = actor.store.call("project_sandboxes", project_id=actor.project_id)
+    project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
     if project.get("is_sandboxed") and shares_its_folders(
         node_context, actor.project_id, project["first_project_id"]
     ):

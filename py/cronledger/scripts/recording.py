@@ -109,7 +109,7 @@ class Recorder:
         Any other goes to the first Project, whose admins can read the home anyway.
         """
         project_id, logs = self._actor.project_id, self._home.path / "logs"
-        first = self._actor.store.call("project_sandboxes", project_id=project_id)
+        first = self._actor.store.recall("project_sandboxes", project_id=project_id)
         project_of = {
             log.name.partition("-")[0]: log.relative_to(logs).parts[0]
             for log in logs.glob("*/pulls/*/*.log")

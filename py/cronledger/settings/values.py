@@ -47,7 +47,7 @@ class SettingRevision(TypedDict):
 
 def zone_of(store: Store, project_id: str) -> ZoneInfo:
     """UTC for a Project that is not there, or a name from raw SQL that is no zone."""
-    found = store.call("project_timezone", project_id=project_id)
+    found = store.recall("project_timezone", project_id=project_id)
     return timezone_or_utc(found.get("timezone", "UTC"))
 
 

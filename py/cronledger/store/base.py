@@ -57,6 +57,8 @@ class Store(ABC):
         self.is_dry_run = False  # inside a transaction that will not be kept
         # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
         self.allowed: dict[tuple[str, str, str], Row] | None = None
+        # And what it has recalled, until it begins to write.
+        self.recalled: dict[tuple[object, ...], list[Row]] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +101,17 @@ class Store(ABC):
         """Run a query to its end. Its first row, or an empty one."""
         rows = list(self.rows(query, **parameters))
         return rows[0] if rows else {}
+
+    def recall_rows(self, query: str, /, **parameters: object) -> list[Row]:
+        """For what several parts of one request ask. The caller must not change the rows."""
+        if self.recalled is None:
+            return list(self.rows(query, **parameters))
+        if (key := (query, *parameters.items())) not in self.recalled:
+            self.recalled[key] = list(self.rows(query, **parameters))
+        return self.recalled[key]
+
+    def recall(self, query: str, /, **parameters: object) -> Row:
+        return next(iter(self.recall_rows(query, **parameters)), {})
 
     def run_script(self, script: str) -> None:
         with self.refusing():
@@ -157,7 +170,7 @@ class Store(ABC):
         return attempt()
 
     def now_ms(self) -> int:
-        return int(self.call("now")["now_ms"])
+        return int(self.recall("now")["now_ms"])
 
     def _begin(self, query: str) -> None:
         """One that waits for a lock may fail with its transaction open."""
@@ -206,6 +219,8 @@ class Store(ABC):
     @contextmanager
     def _transaction(self, *, keep: bool, begin: str) -> Iterator[None]:
         nested = self._depth > 0
+        if begin != "begin_snapshot":
+            self.recalled = None
         if keep and begin not in ("begin_snapshot", "begin_setup"):
             self.prepare_for_daily_work()
         if nested:

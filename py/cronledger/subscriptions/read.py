@@ -93,7 +93,7 @@ def show_subscription(actor: Actor, subscription_id: int) -> Subscription:
 
 
 def heads(actor: Actor) -> list[Row]:
-    return list(actor.store.rows("subscription_overview", project_id=actor.project_id))
+    return actor.store.recall_rows("subscription_overview", project_id=actor.project_id)
 
 
 def head_named(actor: Actor, name: str | int) -> Row:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
@@ -107,7 +107,7 @@ class TaskCounts(TypedDict):
     total: int
     enabled: int
     failing: int
-    scheduled: int
+    scheduled: NotRequired[int]
 
 
 def list_tasks(
@@ -171,8 +171,11 @@ def chosen(
 
 def count_tasks(actor: Actor, *, with_scheduled: bool = False) -> TaskCounts:
     authorize(actor, "task.read")
-    asked = {"project_id": actor.project_id, "with_scheduled": with_scheduled}
-    return cast(TaskCounts, actor.store.call("task_counts", **asked))
+    counts = actor.store.call("task_counts", project_id=actor.project_id)
+    if with_scheduled:
+        scheduled = actor.store.call("scheduled_task_count", project_id=actor.project_id)
+        counts["scheduled"] = scheduled["count"]
+    return cast(TaskCounts, counts)
 
 
 def find_task(actor: Actor, name: str) -> tuple[Row, list[Row]]:

@@ -41,7 +41,7 @@ class Schedule(BackupStatus):
 
 def backup_status(store: Store) -> BackupStatus:
     """For a caller that may read a Project."""
-    state, now_ms = store.call("backup_state"), store.now_ms()
+    state, now_ms = store.recall("backup_state"), store.now_ms()
     return BackupStatus(
         made_at_ms=state["made_at_ms"],
         age_ms=state["made_at_ms"] and max(0, now_ms - state["made_at_ms"]),
@@ -55,7 +55,7 @@ def backup_status(store: Store) -> BackupStatus:
 
 def read_schedule(actor: Actor, home: Home) -> Schedule:
     authorize_in_store(actor, "store.backup")
-    state = actor.store.call("backup_state")
+    state = actor.store.recall("backup_state")
     file = state["passphrase_id"] and passphrases.passphrase_file(home, state["passphrase_id"])
     return Schedule(
         **backup_status(actor.store),
@@ -78,7 +78,7 @@ def set_schedule(
 ) -> None:
     """What is None stays. The owner gives the passphrase each time, to show that they have it."""
     authorize_in_store(actor, "backup.schedule")
-    before = actor.store.call("backup_state")
+    before = actor.store.recall("backup_state")
     try:
         schedule = checked_schedule(schedule or before["schedule"] or _USUAL_SCHEDULE)
     except Refusal as refusal:
@@ -110,7 +110,7 @@ def set_schedule(
 def end_schedule(actor: Actor, home: Home) -> None:
     """The backups stay."""
     authorize_in_store(actor, "backup.schedule")
-    before = actor.store.call("backup_state")
+    before = actor.store.recall("backup_state")
     if before["schedule"]:
         _put(actor, home, before, dict.fromkeys(_FIELDS))
 
@@ -136,7 +136,7 @@ def make_scheduled(store: Store, node_context: NodeContext, audit_key: int) -> B
     backup that lacks a secret, since that would push out those which have it.
     """
     with recording(store, audit_key) as report:
-        state = store.call("backup_state")
+        state = store.recall("backup_state")
         if not state["schedule"]:
             report("cancelled", None)
             return None

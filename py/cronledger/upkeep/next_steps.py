@@ -20,7 +20,7 @@ def steps_taken(actor: Actor) -> Steps:
     """For a caller that may read the Project."""
     store, project = actor.store, {"project_id": actor.project_id}
     return Steps(
-        channel=bool(store.call("project_sandboxes", **project).get("has_a_channel")),
+        channel=bool(store.recall("project_sandboxes", **project).get("has_a_channel")),
         variable=bool(store.call("environment", **project).get("secret_ref")),
         subscription=bool(list(heads(actor))),
     )

@@ -58,4 +58,4 @@ def has_sandboxes_here(actor: Actor, node_context: NodeContext) -> bool:
         return False
     if any(not place["is_trusted"] for place in actor.store.rows("sandbox_places", **project)):
         return True
-    return bool(actor.store.call("project_sandboxes", **project).get("is_sandboxed"))
+    return bool(actor.store.recall("project_sandboxes", **project).get("is_sandboxed"))

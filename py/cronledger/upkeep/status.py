@@ -24,10 +24,11 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full
 from cronledger.runtime.node.node_files import node_files
 from cronledger.runtime.node.scheduler import next_instant_ms
+from cronledger.runtime.wakeup import uptime
 from cronledger.scripts.hooks import config_folder_of, list_hooks
 from cronledger.scripts.libraries.missing import WantedLibrary, wanted_libraries
 from cronledger.settings.values import project_zone
-from cronledger.store.base import Row
+from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
@@ -47,6 +48,8 @@ from cronledger.upkeep.sandbox_status import (
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
+_SCHEMA_CHECK_SECONDS = 60
+_schema_is_sound_until = 0.0
 _BACKUP_GRACE_MS = 3_600_000
 
 
@@ -159,7 +162,7 @@ def problems_of(
         *_tasks_that_never_start(actor),
         *_unreadable_schedules(actor),
         *_overdue_backup(actor),
-        *_problems_of_files(actor, node_context),
+        *_problems_of_files(actor, node_context, is_asked_by_a_node=is_asked_by_a_node),
         *_problems_of_sandboxes(actor, node_context),
         *_problems_of_disks(actor, node_context.home),
     ]
@@ -262,7 +265,7 @@ def _tasks_that_never_start(actor: Actor) -> Iterator[Problem]:
 
 def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
     """Of the subscriptions that are on."""
-    for head in list(actor.store.rows("subscription_overview", project_id=actor.project_id)):
+    for head in actor.store.recall_rows("subscription_overview", project_id=actor.project_id):
         spec = json.loads(head["spec_json"])
         if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
             try:
@@ -271,13 +274,25 @@ def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
                 yield _problem("pull_schedule_unreadable", **_subscription_named(head))
 
 
-def _problems_of_files(actor: Actor, node_context: NodeContext) -> Iterator[Problem]:
+def _wider_grants(store: Store, *, is_asked_by_a_node: bool) -> list[Phrase]:
+    """Refuses an altered schema. A page that refreshes itself checks a sound one once a minute."""
+    global _schema_is_sound_until
+    if is_asked_by_a_node and store.is_postgres and uptime() < _schema_is_sound_until:
+        return []
+    grants = require_ready_but_for_grants(store)
+    _schema_is_sound_until = 0.0 if grants else uptime() + _SCHEMA_CHECK_SECONDS
+    return grants
+
+
+def _problems_of_files(
+    actor: Actor, node_context: NodeContext, *, is_asked_by_a_node: bool
+) -> Iterator[Problem]:
     secret_store, folder = (
         node_context.secret_store_of(actor.store),
         node_context.scripts_of(actor.project_id),
     )
     try:
-        if grants := require_ready_but_for_grants(actor.store):
+        if grants := _wider_grants(actor.store, is_asked_by_a_node=is_asked_by_a_node):
             yield _problem("read_grant_is_wider", first=grants[0], count=len(grants))
         # On a server the nodes have the keys, and whoever asks here need not.
         if not actor.store.is_postgres:

@@ -23,10 +23,12 @@ select * from trigger_history where task_key = :task_key order by trigger_no, re
 -- name: task_counts
 select
     count(*) as total, count(*) filter (where enabled) as enabled,
-    count(*) filter (where failing) as failing,
-    count(*) filter (where case when :with_scheduled then runnable and schedules_json <> '[]' end)
-        as scheduled
+    count(*) filter (where failing) as failing
 from task_overview where project_id = :project_id and not archived;
+
+-- name: scheduled_task_count
+select count(*) as count from task_overview
+where project_id = :project_id and runnable and schedules_json <> '[]';
 
 -- name: tasks_named
 select * from find_tasks(

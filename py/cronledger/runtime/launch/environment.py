@@ -47,7 +47,7 @@ def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvir
         "QL_LANG": settings["language"],
         "TASK_PYTHON": sys.executable,
         "TS_NODE_COMPILER_OPTIONS": _TYPESCRIPT,
-        "TZ": store.call("project_timezone", **project)["timezone"],
+        "TZ": store.recall("project_timezone", **project)["timezone"],
         "cmd_ql": "ql",
         "cmd_task": "task",
     }

@@ -48,7 +48,7 @@ def checkouts_behind(
             behind[checkout] = row
     if (
         behind
-        and (project := store.call("project_sandboxes", project_id=project_id))["is_sandboxed"]
+        and (project := store.recall("project_sandboxes", project_id=project_id))["is_sandboxed"]
     ):
         first = project["first_project_id"]
         if shares_its_folders(node_context, project_id, first):  # it may neither see nor write them

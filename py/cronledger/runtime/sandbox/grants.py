@@ -116,7 +116,7 @@ def note_asks(
 ) -> None:
     """Each name has whether it was withheld."""
     store = secret_store.store
-    if key := GrantKey.of(secret_store, store.call("project_sandboxes", project_id=project_id)):
+    if key := GrantKey.of(secret_store, store.recall("project_sandboxes", project_id=project_id)):
         listed = [[key.digest(name), asks[name], key.seal(name)] for name in asks]
         with store.transaction():
             store.call(

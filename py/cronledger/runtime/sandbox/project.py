@@ -63,7 +63,7 @@ class ProjectSandboxes:
         self, node_context: NodeContext, store: Store, project_id: str, run_env: RunEnvironment
     ) -> None:
         self.project_id, self._node_context = project_id, node_context
-        self._project = store.call("project_sandboxes", project_id=project_id)
+        self._project = store.recall("project_sandboxes", project_id=project_id)
         read_at = time.time() - _FILE_CLOCK_LAG_SECONDS
         self._places = list(store.rows("sandbox_places", project_id=project_id))
         self._scripts = os.path.realpath(run_env.scripts)
@@ -166,7 +166,7 @@ class ProjectSandboxes:
         if grants.unjudged(names_to_judge(self.run_env.envs, self.run_env.hooks)):
             actor = Actor(store, self._node_context.subject_id, self.project_id)
             self._node_context.judge_grants(actor, task=(name, spec) if is_a_tasks else None)
-            self._project = store.call("project_sandboxes", project_id=self.project_id)
+            self._project = store.recall("project_sandboxes", project_id=self.project_id)
             del self._grants[name]
             grants = self._grants_of(store, name)
         run = SandboxedRun(
