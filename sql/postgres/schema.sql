@@ -16670,10 +16670,11 @@ CREATE VIEW ql3.unplanned_triggers WITH (security_barrier='true') AS
     task.task_id,
     pinning.expression,
     pinning.timezone
-   FROM ((ql3.triggers head
+   FROM (((ql3.triggers head
      JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision))
      JOIN ql3.tasks task USING (task_key))
-  WHERE ((head.due_at_ms IS NULL) AND pinning.enabled AND (pinning.kind = 'cron'::text) AND (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+     JOIN ql3.task_revisions newest ON (((newest.task_key = task.task_key) AND (newest.revision = task.revision))))
+  WHERE ((head.due_at_ms IS NULL) AND pinning.enabled AND newest.enabled AND (pinning.kind = 'cron'::text) AND (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects))));
 
 COMMENT ON VIEW ql3.unplanned_triggers IS 'This view lists the enabled schedules for which no node has found a next time.';

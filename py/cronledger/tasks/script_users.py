@@ -23,7 +23,7 @@ def tasks_using(scripts: Scripts, parts: Parts) -> list[TaskSummary]:
     """Those whose line or work folder names it. Archived ones are left out."""
     wanted = f"{os.path.normpath(scripts.path.joinpath(*parts))}/"
     # A line may have quoted the name in pieces.
-    search = re.split(r"""[\s'"\\]""", parts[-1])[-1]
+    search = re.split(r"""[\s'"\\]""", "".join(parts[-1:]))[-1]
     return [
         task
         for task in list_tasks(scripts.actor, Selection(search=search, search_in=("spec",)))

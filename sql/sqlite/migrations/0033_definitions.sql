@@ -3405,7 +3405,8 @@ select task.project_id, task.task_id, expression, timezone
 from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
 cross join tasks as task using (task_key)
-where head.due_at_ms is null and pinning.enabled and kind = 'cron';
+cross join task_revisions as newest on newest.task_key = task.task_key and newest.revision = task.revision
+where head.due_at_ms is null and pinning.enabled and newest.enabled and kind = 'cron';
 
 -- This view has one row: the date of the next write. A router that has not yet been told the time
 -- shows a year before 2025, which is never believed.

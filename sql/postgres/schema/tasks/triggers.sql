@@ -202,7 +202,8 @@ select task.project_id, task.task_id, expression, timezone
 from triggers as head
 join trigger_revisions as pinning using (task_key, trigger_no, revision)
 join tasks as task using (task_key)
-where head.due_at_ms is null and pinning.enabled and kind = 'cron'
+join task_revisions as newest on newest.task_key = task.task_key and newest.revision = task.revision
+where head.due_at_ms is null and pinning.enabled and newest.enabled and kind = 'cron'
   and task.project_id = any (array(table readable_projects));
 comment on view unplanned_triggers is
     'This view lists the enabled schedules for which no node has found a next time.';
