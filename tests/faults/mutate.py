@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -52,8 +53,8 @@ def take_out_of_postgres(db, rule):
 
 
 class Mutator:
-    def __init__(self, chosen):
-        self.chosen, self.rule, self.survivors = set(chosen), None, []
+    def __init__(self, engine, chosen):
+        self.engine, self.chosen, self.rule, self.survivors = engine, set(chosen), None, []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef):
@@ -84,35 +85,33 @@ class Mutator:
 
         def noting(db, rule, *, postgres=None):
             expected = postgres if postgres and db.engine == "postgres" else rule
-            expecting[db.engine, expected].append(item)
+            expecting[expected].append(item)
             return refuses(db, rule, postgres=postgres)
 
+        own = [item for item in session.items if item.callspec.params["engine"] == self.engine]
         with pytest.MonkeyPatch.context() as patched:
             patched.setattr(Database, "refuses", noting)
-            for item in filter(self.may_matter, session.items):
+            for item in filter(self.may_matter, own):
                 assert set(self.outcomes(item)) == {"passed"}, item.nodeid
 
-        for engine in ("sqlite", "postgres"):
-            own = [item for item in session.items if item.callspec.params["engine"] == engine]
-            rules = sorted(rules_of(engine) - UNBREAKABLE)
-            rules = [rule for rule in rules if rule in self.chosen or not self.chosen]
-            for self.rule in rules:
-                naming = [item for item in own if self.rule in inspect.getsource(item.function)]
-                tried = (self.outcomes(item)[:2] for item in expecting[engine, self.rule] + naming)
-                if ["passed", "failed"] not in tried:  # the test itself, not its set-up
-                    self.survivors.append(f"{engine} {self.rule}")
-            print(f"{engine}: took out {len(rules)} rules in turn")
+        rules = sorted(rules_of(self.engine) - UNBREAKABLE)
+        rules = [rule for rule in rules if rule in self.chosen or not self.chosen]
+        for self.rule in rules:
+            naming = [item for item in own if self.rule in inspect.getsource(item.function)]
+            tried = (self.outcomes(item)[:2] for item in expecting[self.rule] + naming)
+            if ["passed", "failed"] not in tried:  # the test itself, not its set-up
+                self.survivors.append(self.rule)
+                print(f"{self.engine}: no test failed without {self.rule}", flush=True)
+        print(f"{self.engine}: took out {len(rules)} rules in turn", flush=True)
         return True
 
 
+def has_failed(engine):
+    mutator, files = Mutator(engine, sys.argv[1:]), map(str, Path("tests").glob("*/test_sql_*.py"))
+    status = pytest.main([*files, "--quiet", "--capture=no", "--tb=no"], [mutator])
+    return bool(status or mutator.survivors)
+
+
 if __name__ == "__main__":
-    mutator = Mutator(sys.argv[1:])
-    status = pytest.main(
-        [*map(str, Path("tests").glob("*/test_sql_*.py")), "--quiet", "--capture=no", "--tb=no"],
-        [mutator],
-    )
-    sys.exit(
-        "\n  ".join(["No test failed without:", *mutator.survivors])
-        if mutator.survivors
-        else status
-    )
+    with ProcessPoolExecutor(2) as pool:
+        sys.exit(any(list(pool.map(has_failed, ("sqlite", "postgres")))))

@@ -22,6 +22,7 @@ _SCRIPTS_FOLDER = re.compile(
 def tasks_using(scripts: Scripts, parts: Parts) -> list[TaskSummary]:
     """Those whose line or work folder names it. Archived ones are left out."""
     wanted = f"{os.path.normpath(scripts.path.joinpath(*parts))}/"
+    scripts.entry(parts)  # refuses what is not there
     # A line may have quoted the name in pieces.
     search = re.split(r"""[\s'"\\]""", "".join(parts[-1:]))[-1]
     return [
