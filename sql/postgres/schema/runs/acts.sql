@@ -106,9 +106,3 @@ from audit_events as event;
 comment on view attributed_events is
     'This view shows each event under the subject whose act it is. What a node does for a `ql` line '
     'is the run''s act, though the policy judged the node or the user of `task run`.';
-
-create view environments_by_tasks as
-select project_id, position, secret_ref, task_key, run_id, audit_key
-from environments join run_acts using (audit_key);
-comment on view environments_by_tasks is
-    'This view shows which task added each version of the Envs that a run added.';

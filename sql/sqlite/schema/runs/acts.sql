@@ -93,8 +93,3 @@ select
     ), subject_id) as subject_id,
     subject_id as judged_as, target, outcome, reason, project_version, binding_version, occurred_at_ms
 from audit_events as event;
-
--- This view shows which task added each version of the Envs that a run added.
-create view environments_by_tasks as
-select project_id, position, secret_ref, task_key, run_id, audit_key
-from environments join run_acts using (audit_key);
