@@ -84,3 +84,18 @@ def test_wrong_guesses_from_its_address_do_not_lock_out_a_browser_that_has_logge
     for _ in range(10):
         owner.log_in(user, "wrong guess")
     assert owner.log_in(user).status == 429
+
+
+@pytest.mark.only("sqlite")
+def test_a_proxy_that_nobody_has_named_is_believed_when_it_tells_of_plain_http(cli, app):
+    def answer(**headers):
+        browser = Visitor(app)
+        form = browser.get("/login").fields | {"user": "owner", "password": PASSWORD}
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return browser.post("/login", form, headers=named)
+
+    for clear in ({"X_Forwarded_Proto": "http"}, {"Origin": "http://localhost"}):
+        assert "login_needs_https" in answer(X_Forwarded_For=PUBLIC, **clear).html
+        assert answer(X_Forwarded_For="192.168.1.9", **clear).status == 303
+    by_tls = answer(X_Forwarded_For=PUBLIC, Origin="https://localhost")
+    assert (by_tls.status, "Secure" in by_tls.headers["Set-Cookie"]) == (303, True)

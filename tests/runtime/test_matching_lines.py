@@ -158,3 +158,16 @@ def test_what_matched_before_the_pattern_was_given_up_still_counts():
     assert cut.ending_after(Ending("succeeded", None, 0)) == ("failed", "output_matched", 0)
     assert cut.lines.startswith("x\ncronledger: pattern_too_slow: ")
     assert cut.digest != whole.digest
+
+
+def test_a_line_that_names_no_account_is_of_the_one_in_the_heading_above():
+    def findings(*dead):
+        output = "".join(
+            f"开始【京东账号{number}】\n\n" + ("cookie 已失效\n" * dead.count(number) or "成功\n")
+            for number in (1, 2, 3)
+        )
+        return findings_of(scan("已失效", [output.encode()]), {})
+
+    assert findings(1, 3).lines == "账号1: cookie 已失效\n账号3: cookie 已失效"
+    assert findings(1).digest == findings(1, 1).digest
+    assert len({findings(*dead).digest for dead in ((1,), (2,), (1, 2))}) == 3

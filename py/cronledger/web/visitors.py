@@ -38,9 +38,17 @@ def plain_http_refusal(gateway: Gateway) -> Refusal | None:
     if request.is_secure or gateway.allows_http_login:
         return None
     address = parse_address(request.remote_addr or "")
-    if address and not is_public(address):
+    if address and not is_public(address) and not (address := _public_client_in_the_clear()):
         return None
     return Refusal("login_needs_https", address=address or "?")
+
+
+def _public_client_in_the_clear() -> IPv4Address | IPv6Address | None:
+    """Of a proxy that nobody has named. Its headers are believed only against the sender."""
+    headers = request.headers
+    scheme = headers.get("X-Forwarded-Proto") or headers.get("Origin", "").partition(":")[0]
+    client = parse_address(headers.get("X-Forwarded-For", "").rpartition(",")[2])
+    return client if scheme.lower() == "http" and client and is_public(client) else None
 
 
 def require_safe_for_secrets(gateway: Gateway) -> None:

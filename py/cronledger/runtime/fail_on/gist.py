@@ -57,6 +57,14 @@ _ANY_NUMBER = re.compile(
     f"(?P<kept>{_ACCOUNT}|{_HOW_MANY_ARE_DEAD})|(?P<name>{_IDENTIFYING})|{_NUMBER}", _FLAGS
 )
 _NAMES_AN_ACCOUNT = re.compile(_ACCOUNT, _FLAGS)
+_ACCOUNT_OR_LABEL = re.compile(
+    rf"{_ACCOUNT}|\[\w{{1,200}}+\ \#\d{{1,18}}\](?:\[\d{{1,9}}\])?", _FLAGS
+)
+
+
+def account_in(line: str) -> str:
+    """The words by which the line numbers an account, or the label of a masked one."""
+    return found[0] if (found := _ACCOUNT_OR_LABEL.search(line)) else ""
 
 
 def gist_of(line: str) -> str:

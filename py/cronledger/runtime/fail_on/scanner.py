@@ -10,12 +10,14 @@ import re
 import signal
 import sys
 import warnings
+from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TextIO
 
 from cronledger.model.terminal_text import CODE
 from cronledger.model.text import UNPRINTABLE
-from cronledger.runtime.fail_on.gist import gist_of
+from cronledger.runtime.fail_on.gist import account_in, gist_of
 from cronledger.runtime.fail_on.scanning import MOST_GISTS, NO_PATTERN_STATUS
 from cronledger.runtime.masking.accounts import with_marks_shown
 
@@ -23,6 +25,7 @@ _MOST_SECONDS = 2  # for each piece. Of the processor's time, so that a busy mac
 _PIECE, _LONGEST_LINE, _OVERLAP = 64 * 1024, 256 * 1024, 4096
 _LONGEST_EXCERPT, _BEFORE_THE_MATCH = 200, 80
 _MOST_OF_A_GIST = 16 * 1024
+_LINES_UNDER_A_HEADING = 20
 # It changes nothing about which lines match, and would square the time for a long one.
 _LEADING_ANYTHING = re.compile(r"^(\(\?i\))?\.\*\??+(?![+*?{])")
 
@@ -45,18 +48,34 @@ def main() -> None:
 
 
 def _scan(pattern: re.Pattern[str], given: TextIO, answer: TextIO) -> None:
-    gists = set()
-    for line in _lines_of(given):
+    @lru_cache(maxsize=4)  # scripts repeat themselves
+    def match_in(line: str) -> tuple[str, str] | None:
         if not (found := pattern.search(_plain(line))):
-            continue
+            return None
         shown = _plain(with_marks_shown(line))
         start = max(0, found.start() - _MOST_OF_A_GIST // 2)
-        gist = gist_of(shown[start : start + _MOST_OF_A_GIST])
-        if (digest := hashlib.sha256(gist.encode()).hexdigest()[:16]) not in gists:
-            gists.add(digest)
-            print(digest, _excerpt(shown, found.start()), file=answer)
-            if len(gists) > MOST_GISTS:
-                return
+        return gist_of(shown[start : start + _MOST_OF_A_GIST]), _excerpt(shown, found.start())
+
+    gists, earlier = set(), deque[str](maxlen=_LINES_UNDER_A_HEADING)
+    for line in _lines_of(given):
+        if match := match_in(line):
+            gist, excerpt = match
+            # Many scripts name the account in a heading, and say that it is dead further down.
+            if not _account_in(line) and (
+                heading := next(filter(None, map(_account_in, earlier)), "")
+            ):
+                gist, excerpt = f"{heading} {gist}", f"{heading}: {excerpt}"
+            if (digest := hashlib.sha256(gist.encode()).hexdigest()[:16]) not in gists:
+                gists.add(digest)
+                print(digest, excerpt, file=answer)
+                if len(gists) > MOST_GISTS:
+                    return
+        earlier.appendleft(line[:_MOST_OF_A_GIST])
+
+
+@lru_cache(maxsize=_LINES_UNDER_A_HEADING + 1)
+def _account_in(line: str) -> str:
+    return account_in(_plain(with_marks_shown(line[:_MOST_OF_A_GIST])))[:_BEFORE_THE_MATCH]
 
 
 def _lines_of(given: TextIO) -> Iterator[str]:
@@ -65,7 +84,7 @@ def _lines_of(given: TextIO) -> Iterator[str]:
     while piece := given.read(_PIECE):
         signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
         *lines, rest = (rest + piece).split("\n")
-        yield from dict.fromkeys(lines)
+        yield from lines
         if len(rest) > _LONGEST_LINE:
             yield rest
             rest = rest[-_OVERLAP:]

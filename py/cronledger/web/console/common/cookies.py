@@ -41,7 +41,7 @@ def write(response: Response, kind: str, value: str) -> None:
         value,
         max_age=_SECONDS_KEPT[kind] if value else 0,
         path=request.script_root or "/",
-        secure=request.is_secure,
+        secure=request.is_secure or request.headers.get("Origin", "").startswith("https:"),
         httponly=True,
         samesite="Lax",
     )
