@@ -51,12 +51,20 @@ def test_every_rule_is_named_in_a_raw_sql_test():
     assert rules() - tested == {"database_is_utf8"}  # which no migrated store can break
 
 
+def anchors_of(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *DOCS.glob("*.md")]
-    links = [
-        page.parent / target
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.glob("*.md")]
+    link = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+    links = {
+        (page.parent / path if path else page, anchor)
         for page in pages
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    ]
+        for path, anchor in link.findall(page.read_text("utf-8"))
+    }
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path, name) for path, name in links if name and name not in anchors_of(path)] == []
