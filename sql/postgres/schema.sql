@@ -3694,7 +3694,7 @@ CREATE FUNCTION ql3.end_channel() RETURNS trigger
 begin
     update notifications
     set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
+        title = null, content = null, sent_parts = null
     from clock, outbox_limits
     where project_id = new.project_id and channel = new.name and state = 'queued';
     return null;
@@ -4253,8 +4253,9 @@ begin
        );
 
     -- The lines take the place of the usual message, which the task's alert holds back. The alert
-    -- does not stay, or one dead account would hide every later failure. A time limit is told too.
-    insert into alerts select 'task', task.project_id, task.task_id where $3 = 'failed'
+    -- stays only after a time limit, or one dead account would hide every later failure.
+    insert into alerts select 'task', task.project_id, task.task_id
+    where $3 = 'failed' or exists (select from told_matches where task_key = task.task_key and run_id = $1)
     on conflict do nothing;
     perform finish_run($1, $2, $3, 'output_matched', $4);
     delete from alerts
@@ -4264,19 +4265,20 @@ begin
         project_id, channel, kind, task_key, run_id, detail, content, queued_at_ms, due_at_ms
     )
     select
-        project_id, channel, 'output_matched', task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
+        project_id, channel, case $3 when 'failed' then 'output_matched' else 'task_timed_out' end,
+        task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
     from told_matches join task_channels using (task_key), clock
     where task_key = task.task_key and run_id = $1;
 end $_$;
 
 COMMENT ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state text, exit_code integer, digest bytea, lines text) IS 'As finish_run, for a run that printed matching lines. They are told if they are news: if the set is another, if an error has come or gone, or if another failure has been told since.';
 
-CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) RETURNS void
+CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text DEFAULT NULL::text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     update notifications
-    set claim = null, error = $3, tried_at_ms = now_ms,
+    set claim = null, error = $3, tried_at_ms = now_ms, sent_parts = coalesce($4, sent_parts),
         -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
@@ -4286,12 +4288,13 @@ CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, erro
       and $3 <> 'partly_delivered';
     update notifications
     set state = case when $3 is null then 'sent' else 'given_up' end, claim = null, error = $3,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
     from clock, outbox_limits
     where notification_id = $1 and claim = $2;
 $_$;
 
-COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'This routine records an attempt to send, which succeeded if the error is null. It does nothing unless the claim still holds.';
+COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text) IS 'This routine records an attempt to send, which succeeded if the error is null. It does nothing unless the claim still holds.';
 
 CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -6124,7 +6127,7 @@ begin
     ) and not exists (
         select from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
     return new;
 end $$;
@@ -6343,6 +6346,7 @@ CREATE TABLE ql3.notifications (
     tried_at_ms bigint,
     error text,
     facts_json text,
+    sent_parts text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_facts_are_an_object CHECK ((json_typeof((facts_json)::json) = 'object'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
@@ -6365,6 +6369,8 @@ COMMENT ON COLUMN ql3.notifications.error IS 'Of the last attempt.';
 
 COMMENT ON COLUMN ql3.notifications.facts_json IS 'What its words are made from, in any language. The detail is for the log.';
 
+COMMENT ON COLUMN ql3.notifications.sent_parts IS 'While a split message is queued, this has a mark for each part that has arrived.';
+
 CREATE VIEW ql3.notification_facts AS
  SELECT notification.notification_id,
     notification.project_id,
@@ -6384,6 +6390,7 @@ CREATE VIEW ql3.notification_facts AS
     notification.tried_at_ms,
     notification.error,
     notification.facts_json,
+    notification.sent_parts,
     task.name AS task_name,
     ( SELECT task_handles.handle
            FROM ql3.task_handles
@@ -6425,7 +6432,8 @@ CREATE VIEW ql3.notifications_being_sent AS
           WHERE (runs.run_id = notification.run_id)) AS exit_code,
     ( SELECT (json_build_object('kind', missing_libraries.kind, 'package', missing_libraries.package, 'name', missing_libraries.name, 'standing', missing_libraries.standing))::text AS json_build_object
            FROM ql3.missing_libraries
-          WHERE ((missing_libraries.run_id = notification.run_id) AND (notification.kind = ANY (ARRAY['task_failed'::text, 'output_matched'::text])))) AS missing_library_json
+          WHERE ((missing_libraries.run_id = notification.run_id) AND (notification.kind = ANY (ARRAY['task_failed'::text, 'output_matched'::text])))) AS missing_library_json,
+    notification.sent_parts
    FROM ql3.notification_facts notification
   WHERE (notification.claim IS NOT NULL);
 
@@ -9809,11 +9817,14 @@ begin
         ))
         returning task_key
     )
-    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    insert into notifications (project_id, channel, kind, detail, facts_json, queued_at_ms, due_at_ms)
     select
         project_id, channel, 'runs_missed',
         string_agg(name, ', ' order by place) filter (where place <= most_names)
             || case when count(*) > most_names then ' (+' || count(*) - most_names || ')' else '' end,
+        json_build_object(
+            'tasks', json_agg(name order by place) filter (where place <= most_names), 'count', count(*)
+        )::text,
         now_ms, now_ms
     from (
         select
@@ -18002,9 +18013,9 @@ REVOKE ALL ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state te
 GRANT ALL ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state text, exit_code integer, digest bytea, lines text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state text, exit_code integer, digest bytea, lines text) TO ql3_runtime;
 
-REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_runtime;
+REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) TO ql3_operator;

@@ -4146,28 +4146,6 @@ from notifications as notification
 left join tasks as head on head.task_key = notification.task_key
 left join task_revisions as task on task.task_key = head.task_key and task.revision = head.revision;
 
-CREATE VIEW finish_notification (notification_id, claim, error) as
--- With no error it was sent. Does nothing unless the claim still holds.
-select null, null, null where false;
-
-CREATE TRIGGER finish_notification_body instead of insert on finish_notification
-begin
-    update notifications
-    set claim = null, error = new.error, tried_at_ms = now_ms,
-        -- Each pause is four times the one before.
-        due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
-    from clock, outbox_limits
-    where notification_id = new.notification_id and claim = new.claim
-      and new.error is not null and attempts < most_attempts and kind <> 'test'
-      -- Those who got it would get it again.
-      and new.error <> 'partly_delivered';
-    update notifications
-    set state = iif(new.error is null, 'sent', 'given_up'), claim = null, error = new.error,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
-    from clock, outbox_limits
-    where notification_id = new.notification_id and claim = new.claim;
-end;
-
 CREATE VIEW claim_notifications (claim, most) as
 -- Also deletes what has expired, and counts an ended lease as an attempt that failed.
 select null, null where false;
@@ -4181,7 +4159,7 @@ begin
         where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
     );
     insert into finish_notification
-    select notification_id, claim, 'lease_ended' from notifications
+    select notification_id, claim, 'lease_ended', null from notifications
     where claim is not null and due_at_ms <= (select now_ms from clock);
     update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
     from clock, outbox_limits
@@ -4738,7 +4716,7 @@ when new.kind = 'channel' and new.secret_ref is null
 begin
     update notifications
     set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
+        title = null, content = null, sent_parts = null
     from clock, outbox_limits
     where project_id = new.project_id and channel = new.name and state = 'queued';
 end;
@@ -5505,6 +5483,7 @@ CREATE TABLE notifications (
     -- What its words are made from, in any language. The detail is for the log.
     facts_json      text constraint notification_facts_are_an_object
         check (json_valid(facts_json) and facts_json glob '{*' or facts_json is null),
+    sent_parts      text,              -- a mark for each part that has arrived, while it is queued
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'task_hangs', 'task_overdue',
@@ -5551,7 +5530,7 @@ begin
     ) and not exists (
         select 1 from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
 end;
 
@@ -7566,8 +7545,32 @@ select
         select json_object('kind', kind, 'package', package, 'name', name, 'standing', standing)
         from missing_libraries
         where run_id = notification.run_id and notification.kind in ('task_failed', 'output_matched')
-    ) as missing_library_json
+    ) as missing_library_json,
+    sent_parts
 from notification_facts as notification where claim is not null;
+
+CREATE VIEW finish_notification (notification_id, claim, error, sent_parts) as
+select null, null, null, null where false;
+
+CREATE TRIGGER finish_notification_body instead of insert on finish_notification
+begin
+    update notifications
+    set claim = null, error = new.error, tried_at_ms = now_ms,
+        sent_parts = coalesce(new.sent_parts, sent_parts),
+        -- Each pause is four times the one before.
+        due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
+    from clock, outbox_limits
+    where notification_id = new.notification_id and claim = new.claim
+      and new.error is not null and attempts < most_attempts and kind <> 'test'
+      -- Those who got it would get it again.
+      and new.error <> 'partly_delivered';
+    update notifications
+    set state = iif(new.error is null, 'sent', 'given_up'), claim = null, error = new.error,
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
+    from clock, outbox_limits
+    where notification_id = new.notification_id and claim = new.claim;
+end;
 
 CREATE VIEW claim_message_of_run (run_id, node, claim) as
 -- For `task run`, when no node is there to send what its script said. It claims the run's next
@@ -7755,13 +7758,15 @@ begin
     where run_id = new.run_id and task_key not in (select task_key from told_matches);
 
     -- The lines take the place of the usual message, which the task's alert holds back. The alert
-    -- does not stay, or one dead account would hide every later failure. A time limit is told too.
+    -- stays only after a time limit, or one dead account would hide every later failure.
     insert into alerts
     select 'task', project_id, task_id from runs cross join tasks as task using (task_key)
-    where run_id = new.run_id and new.state = 'failed' and not exists (
-        select 1 from alerts
-        where topic = 'task' and project_id = task.project_id and subject = task.task_id
-    );
+    where run_id = new.run_id
+      and (new.state = 'failed' or (task_key, run_id) in (select task_key, run_id from told_matches))
+      and not exists (
+          select 1 from alerts
+          where topic = 'task' and project_id = task.project_id and subject = task.task_id
+      );
     insert into finish_run values (new.run_id, new.node, new.state, 'output_matched', new.exit_code);
     delete from alerts
     where topic = 'task' and new.state = 'failed' and (project_id, subject) = (
@@ -7772,8 +7777,8 @@ begin
         project_id, channel, kind, task_key, run_id, detail, content, queued_at_ms, due_at_ms
     )
     select
-        project_id, channel, 'output_matched', task_key, run_id, 'exit code ' || new.exit_code,
-        new.lines, now_ms, now_ms
+        project_id, channel, iif(new.state = 'failed', 'output_matched', 'task_timed_out'),
+        task_key, run_id, 'exit code ' || new.exit_code, new.lines, now_ms, now_ms
     from runs cross join told_matches using (task_key, run_id)
     cross join task_channels using (task_key), clock
     where run_id = new.run_id;
@@ -7913,11 +7918,14 @@ select null where false;
 CREATE TRIGGER tell_of_missed_runs_body instead of insert on tell_of_missed_runs
 when exists (select 1 from projects_with_missed_runs_to_tell)
 begin
-    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    insert into notifications (project_id, channel, kind, detail, facts_json, queued_at_ms, due_at_ms)
     select
         project_id, channel, 'runs_missed',
         group_concat(name, ', ') filter (where place <= most_names)
             || iif(count(*) > most_names, ' (+' || (count(*) - most_names) || ')', ''),
+        json_object(
+            'tasks', json_group_array(name) filter (where place <= most_names), 'count', count(*)
+        ),
         now_ms, now_ms
     from (
         select

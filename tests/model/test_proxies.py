@@ -30,7 +30,7 @@ def test_vault_and_apprise_go_direct(proxy, monkeypatch):
         monkeypatch.setenv("VAULT_ADDR", f"http://{server.host}")
         monkeypatch.setenv("VAULT_TOKEN", "HIDDEN")
         VaultSecrets(VaultPath("secret", "cron"), "store").has(SecretRef("default", "envs", 1))
-        assert deliver(f"json://{server.host}/HIDDEN", Message("a", "b")) is None
+        assert deliver(f"json://{server.host}/HIDDEN", Message("a", "b")).error is None
         assert (len(server.requests), proxy.requests) == (2, [])
 
 

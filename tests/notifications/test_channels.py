@@ -1,6 +1,7 @@
 """Webhooks, and the process that sends, on loopback."""
 
 import json
+import re
 import ssl
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from cronledger.notifications.outbox import deliver_claimed
 from cronledger.notifications.send.delivery import Message, deliver
 from cronledger.notifications.send.failures import Undelivered
 from cronledger.notifications.send.panel_setting import channel_of
@@ -126,14 +128,14 @@ def test_a_broken_webhook_is_refused(webhook, changes, code):
 
 def test_a_redirect_and_a_silence_are_failures(webhook):
     webhook.status = 302
-    assert deliver(webhook.address(), AWKWARD) == "http_302"
+    assert deliver(webhook.address(), AWKWARD).error == "http_302"
     webhook.may_answer.clear()
-    assert deliver(webhook.address(), AWKWARD, seconds=1) == "timed_out"
+    assert deliver(webhook.address(), AWKWARD, seconds=1).error == "timed_out"
 
 
 def test_apprise_sends_and_its_failure_is_a_code(webhook):
     webhook.status = 403
-    assert deliver(f"json://{webhook.host}/CANARY", AWKWARD) == "http_403"
+    assert deliver(f"json://{webhook.host}/CANARY", AWKWARD).error == "http_403"
     assert [(each["title"], each["message"]) for each in webhook.messages()] == [AWKWARD]
 
 
@@ -142,3 +144,15 @@ def test_serve_does_not_import_what_sends():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "cronledger.runtime.node.notifier" in loaded
     assert not loaded & {"apprise", "requests", "urllib.request"}
+
+
+def test_a_retry_sends_only_the_parts_that_have_not_arrived(webhook):
+    address = json.dumps({"type": "chat", "synologyChatUrl": f"http://{webhook.host}/"})
+    claimed = {"kind": "message", "title": "T", "content": "x" * 3000, "secret_ref": "first"}
+    webhook.answer, webhook.status_of_request = '{"success": true}', {2: 500}
+    failed = deliver_claimed(claimed | {"sent_parts": None}, address)
+    claimed["sent_parts"] = failed.sent_parts
+    assert (failed.error, deliver_claimed(claimed, address).error) == ("http_500", None)
+    deliver_claimed(claimed | {"secret_ref": "another address"}, address)
+    numbers = [re.search(rb"%28(\d)%2F2", body)[1] for _, _, body in webhook.requests]
+    assert b" ".join(numbers) == b"1 2 2 1 2"

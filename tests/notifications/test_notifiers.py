@@ -181,6 +181,30 @@ def test_a_pull_takes_a_stand_in_for_no_file(cli, data, host):
 
 
 @sqlite
+def test_the_owners_notifier_reaches_pulled_scripts_at_their_next_run(cli, data, host):
+    scripts = data / "scripts"
+    subscribe(cli, host, {"sub/b.py": HEADER + CALLERS["sub/b.py"]})
+    pull(cli)
+    write(scripts, {"notify.py": OWN_PY.format("first")})
+    assert printed(cli) == ["first sub/b.py"]
+    write(scripts, {"notify.py": OWN_PY.format("second")})
+    assert (pull(cli)["kept_aside"], cli.sql("select * from script_edits")) == ([], [])
+    assert pull(cli)["files_written"] == 0
+    write(scripts, {"notify.py": OWN_PY.format("third")})
+    assert printed(cli) == ["third sub/b.py"]
+
+    (scripts / "notify.py").unlink()
+    place_stand_ins(scripts, ["acme_daily"])
+    assert has_stand_in(Folder(scripts), ["acme_daily", "notify.py"])
+    write(data / "deps", {"sendNotify.js": OWN_JS.format("deps")})
+    place_stand_ins(scripts, ["acme_daily"], data / "deps")
+    copy = scripts / "acme_daily/sendNotify.js"
+    copy.write_text(edited := copy.read_text().replace("'deps'", "'edited'"))
+    place_stand_ins(scripts, ["acme_daily"], data / "deps")
+    assert (copy.read_text(), "edited" in edited) == (edited, True)
+
+
+@sqlite
 def test_an_es_module_folder_gets_one_of_its_kind(cli, data):
     files = {
         "package.json": '{"type": "module"}',

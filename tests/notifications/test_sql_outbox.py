@@ -276,3 +276,18 @@ def test_a_queued_message_is_not_rewritten(db, phone, change):
     send(db)
     with db.refuses("message_is_authorized"):
         db.run(f"update notifications set {change}")
+
+
+def test_the_parts_that_have_arrived_are_kept_until_it_is_settled(db, phone):
+    send(db)
+    for error, marks, kept in [
+        ("http_500", "a", "a"),
+        ("timed_out", None, "a"),
+        (None, "a b", None),
+    ]:
+        let_time_pass(db)
+        (which,), word = claim(db)
+        db.call(
+            "finish_notification", notification_id=which, claim=word, error=error, sent_parts=marks
+        )
+        assert column(db, "sent_parts") == [kept]

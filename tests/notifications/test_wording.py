@@ -6,7 +6,8 @@ from string import Formatter
 
 import pytest
 
-from cronledger.model.errors.catalog import declared, features
+from cronledger.model.errors.catalog import Listed, declared, features
+from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.causes import cause_in_words
 from cronledger.notifications.parts import parts_in, texts_in
 from cronledger.notifications.wording import message_for, words_for
@@ -97,6 +98,12 @@ def test_a_summary_a_scripts_own_text_and_a_row_of_an_older_release(row):
     assert message_for(own) == ("{a}", "b")
     old = row | {"kind": "login_locked", "detail": "ann from ::1", "facts_json": None}
     assert message_for(old) == ("A login is locked", "ann from ::1\nProject: p")
+
+
+def test_a_list_has_the_comma_of_its_language():
+    refusal = Refusal("subscription_name_is_ambiguous", name="a", ids=Listed([1, 2], has_more=True))
+    assert "1, 2, …" in "".join(refusal.said("en"))
+    assert "1、2、…" in "".join(refusal.said("zh"))
 
 
 def test_a_cause_is_in_words():

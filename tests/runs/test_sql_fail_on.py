@@ -2,10 +2,11 @@
 
 import pytest
 
+from cronledger.notifications.wording import message_for
 from tests.support.sql.batches import canonical
 from tests.support.sql.changes import Change, put_setting
 from tests.support.sql.database import NOW
-from tests.support.sql.env_steps import edit_environment
+from tests.support.sql.env_steps import dicts, edit_environment
 from tests.support.sql.hooks import put_channel
 from tests.support.sql.runs import request, start, states
 
@@ -72,12 +73,23 @@ def test_a_set_is_told_when_it_changes_and_hides_no_other_failure(db, phone):
         ("a error", ""),
         ("a late", "task_timed_out"),
         ("a late", ""),
-        ("b late", "output_matched"),
+        ("b late", "task_timed_out"),
+        ("succeeded", "task_recovered"),
+        ("a late", "task_timed_out"),
+        ("timed_out", ""),
         ("succeeded", "task_recovered"),
         ("failed", "task_failed"),
     ]
     assert [(ending, news_of(db, ending)) for ending, _ in days] == days
     assert db.count("told_matches") == 0
+
+
+def test_a_time_limit_and_the_lines_are_one_message(db, phone):
+    match(db, started(db), state="timed_out", exit_code=143)
+    db.call("claim_notifications", claim="mine", most=9)
+    (told,) = dicts(db, "notifications_being_sent")
+    assert db.count("notifications") == 1
+    assert "passed its time limit, and printed:\nCANARY a\n" in message_for(told).content
 
 
 def test_what_nobody_heard_is_told_later_to_each_channel(db, runnable):

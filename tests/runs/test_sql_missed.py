@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cronledger.notifications.wording import message_for
 from tests.support.sql.changes import (
     FIRST,
     SECOND,
@@ -14,7 +15,7 @@ from tests.support.sql.changes import (
     put_setting,
     set_states,
 )
-from tests.support.sql.env_steps import edit_environment
+from tests.support.sql.env_steps import dicts, edit_environment
 from tests.support.sql.hooks import put_channel
 from tests.support.sql.losses import counted, let_pass, stop_the_clock, told
 from tests.support.sql.runs import FAR_OFF, admit, claims, fall_due, finish, start
@@ -67,6 +68,9 @@ def test_one_message_names_the_tasks_though_the_claims_come_apart(db):
     assert told(db) == []
     names = ["job", "job", *(f"{number:02}".ljust(40, "x") for number in range(18))]
     assert told(db, 5) == told(db, 60) == [", ".join(names) + " (+3)"] * 2
+    db.run("update notifications set claim = 'mine'")
+    in_chinese = dicts(db, "notifications_being_sent")[0] | {"language": "zh"}
+    assert f"{'、'.join(names)}，另有 3 个任务" in message_for(in_chinese).content
     assert overdue(db) == 24
 
 

@@ -158,7 +158,10 @@ class Replay:
         scripts = self.data / "scripts"
         paths = (path for path in scripts.rglob("*") if path.is_file())
         found = {str(path.relative_to(scripts)): path.read_bytes().decode() for path in paths}
-        return {path: text for path, text in found.items() if path not in STARTERS}
+        last_line = re.compile(r"\n(#|//) cronledger's copy .*\n")  # of a notifier
+        return {
+            path: last_line.sub("", text) for path, text in found.items() if path not in STARTERS
+        }
 
 
 def as_meant(result):

@@ -13,6 +13,7 @@ from requests.adapters import HTTPAdapter
 
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.failures import Undelivered
+from cronledger.notifications.send.parts import SentParts
 from cronledger.notifications.send.sender import channel_at
 
 
@@ -56,7 +57,7 @@ class Services:
 
 def failure_of(address, message=("T", "C")):
     try:
-        channel_at(address if isinstance(address, str) else json.dumps(address)).send(
+        channel_at(address if isinstance(address, str) else json.dumps(address), SentParts()).send(
             Message(*message)
         )
     except Undelivered as failure:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.node_context import node_context_of
+from cronledger.notifications import outbox
+from cronledger.notifications.send.delivery import Delivery
 from cronledger.runtime.node import notifier
 from cronledger.runtime.node.scheduler import Scheduler
 from cronledger.runtime.node.summaries import DailySummaries
@@ -131,16 +133,16 @@ class World(ExitStack):
         self.clock = self.enter_context(cli.plain_connection())
         monkeypatch.setattr(readiness, "schema_changes", lambda *_: [])  # the clock is one
         monkeypatch.setattr(notifier, "uptime", lambda: self.now_ms / 1000)
-        monkeypatch.setattr(notifier, "deliver", self.deliver)
+        monkeypatch.setattr(outbox, "deliver", self.deliver)
 
     def note_problem(self, topic, code):
         assert code is None, topic
 
-    def deliver(self, _address, message):
+    def deliver(self, _address, message, **_):
         if not self.is_online:
-            return "unreachable"
+            return Delivery("unreachable")
         self.received.append((self.now_ms, message))
-        return None
+        return Delivery(None)
 
     def switch_on(self, *names):
         for name in names:

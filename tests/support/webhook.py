@@ -12,7 +12,7 @@ class _Handler(BaseHTTPRequestHandler):
         hook.requests.append((self.path, self.headers, self.rfile.read(self._length())))
         hook.methods.append(self.command)
         hook.may_answer.wait()
-        self.send_response(hook.status)
+        self.send_response(hook.status_of_request.get(len(hook.requests), hook.status))
         self.send_header("Location", "/elsewhere")
         self.send_header("Content-Length", str(len(answer := hook.answer.encode())))
         self.end_headers()
@@ -33,6 +33,7 @@ class Hook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests, self.status, self.may_answer = [], 200, threading.Event()
         self.answer, self.methods = "", []
+        self.status_of_request = {}  # by its number, from 1
         self.may_answer.set()
         self.host = f"127.0.0.1:{self.server_port}"
 

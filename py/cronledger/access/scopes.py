@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.store.policy import Actor
 
 
@@ -18,4 +18,4 @@ def code_scopes(actor: Actor) -> list[str]:
 
 def code_warning(actor: Actor, given: Collection[str]) -> Phrase | None:
     found = [scope for scope in code_scopes(actor) if scope in given]
-    return Phrase("scopes_write_code", scopes=", ".join(found)) if found else None
+    return Phrase("scopes_write_code", scopes=Listed(found)) if found else None

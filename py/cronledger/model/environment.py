@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cronledger.model.canonical import is_storable
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.model.text import JS_SPACE
@@ -93,7 +94,7 @@ def check_variables(rows: Iterable[EnvRow], most_bytes: int = MAX_EFFECTIVE_BYTE
             name=names[0],
             size=sizes[names[0]],
             skips=" ".join(f"--skip-env {name}" for name in names),
-            enables=", ".join(f"`env enable {name}`" for name in names),
+            enables=Listed(f"`env enable {name}`" for name in names),
         )
     return total
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.notifications.send.delivery import check
+from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import Unfit, cause_of
 from cronledger.notifications.send.setting import Setting, json_fields, service_of, setting_in
 from cronledger.notifications.send.table import Service
@@ -55,7 +55,7 @@ def checked(address: Address) -> bytes:
     if isinstance(address, str) and "://" not in text:
         raise Refusal("channel_invalid", cause=Phrase("delivery_url_not_accepted"))
     needs_the_sender = isinstance(address, str) or address.service.type == "webhook"
-    if needs_the_sender and (error := check(text)):
+    if needs_the_sender and (error := deliver(text, None).error):
         code = "channel_not_checked" if error in _FAULTS_OF_THE_SENDER else "channel_invalid"
         raise Refusal(code, cause=cause_of(error))
     return text.encode()

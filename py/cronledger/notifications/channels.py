@@ -6,13 +6,12 @@ from uuid import uuid4
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.errors.catalog import Phrases
+from cronledger.model.errors.catalog import Listed, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.addresses import NOT_TEXT, Address, checked, refusing_unfit
-from cronledger.notifications.send.delivery import deliver
+from cronledger.notifications.outbox import deliver_claimed, record_delivery
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.send.setting import Setting, setting_in
-from cronledger.notifications.wording import message_for
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize, perform
 
@@ -124,7 +123,7 @@ def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> l
         each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
     }
     if failed := {each: cause_of(error) for each, error in errors.items() if error}:
-        raise Refusal("channel_failed", name=", ".join(failed), cause=Phrases(failed.values()))
+        raise Refusal("channel_failed", name=Listed(failed), cause=Phrases(failed.values()))
     return list(refs)
 
 
@@ -157,11 +156,9 @@ def send_messages_of_run(secret_store: SecretStore, run_id: int, node: str) -> I
 
 
 def _send(store: Store, claimed: Row, address: str) -> str | None:
-    error = deliver(address, message_for(claimed))
-    which = {key: claimed[key] for key in ("notification_id", "claim")}
-    with store.transaction():
-        store.call("finish_notification", **which, error=error)
-    return error
+    delivery = deliver_claimed(claimed, address)
+    record_delivery(store, claimed, delivery)
+    return delivery.error
 
 
 def _secret_refs(actor: Actor) -> dict[str, str]:

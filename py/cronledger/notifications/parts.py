@@ -1,8 +1,11 @@
 """The texts of messages.toml and parts.toml, read when one is first needed."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from cronledger.model.errors.catalog import Listed
 
 
 @cache
@@ -10,6 +13,13 @@ def texts_in(file_name: str) -> dict[str, Any]:
     import tomllib  # here, as most commands send nothing
 
     return tomllib.loads(Path(__file__).with_name(file_name).read_text("utf-8"))
+
+
+def names_in_words(names: Sequence[str], count: int, language: str) -> str:
+    """Lists the names, and says how many more there are of `count`."""
+    listed, more = Listed(names).text(language), count - len(names)
+    and_more = parts_in(language, "common")["and_more"]
+    return and_more.format(names=listed, more=more) if more else listed
 
 
 def parts_in(language: str, table: str) -> dict[str, str]:

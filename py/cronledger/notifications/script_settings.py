@@ -26,7 +26,7 @@ def send_with_setting(
     except Unfit as unfit:
         raise Refusal("message_not_sent", cause=unfit) from None
     message = Message(as_text(title), as_text(content))
-    if error := deliver(setting.address, message, _WAITED_SECONDS):
+    if error := deliver(setting.address, message, _WAITED_SECONDS).error:
         raise Refusal("message_not_sent", cause=cause_of(error))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from cronledger.model.text import printable
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_or_utc
-from cronledger.notifications.parts import parts_in
+from cronledger.notifications.parts import names_in_words, parts_in
 
 _SAID_EVEN_IF_NONE = ("succeeded", "failed", "missed")
 
@@ -32,10 +32,9 @@ def summary_words(facts: Mapping[str, Any], language: str) -> dict[str, str]:
 
 
 def _names(outcome: Mapping[str, Any], language: str) -> str:
-    common = parts_in(language, "common")
-    names = common["between_names"].join(
-        printable(common["several_times"].format(name=name, runs=runs) if runs > 1 else name)
+    several_times = parts_in(language, "common")["several_times"]
+    names = [
+        printable(several_times.format(name=name, runs=runs) if runs > 1 else name)
         for name, runs in sorted(outcome["named"], key=lambda each: (-each[1], each[0]))
-    )
-    more = outcome["tasks"] - len(outcome["named"])
-    return common["and_more"].format(names=names, more=more) if more else names
+    ]
+    return names_in_words(names, outcome["tasks"], language)

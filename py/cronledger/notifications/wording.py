@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from cronledger.notifications.causes import cause_in_words, library_in_words
-from cronledger.notifications.parts import parts_in, texts_in
+from cronledger.notifications.parts import names_in_words, parts_in, texts_in
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.summary_words import summary_words
 
@@ -20,8 +20,9 @@ def message_for(row: Mapping[str, Any]) -> Message:
         return Message(row["title"], row["content"])
     entry, words = texts_in("messages.toml")[row["kind"]], words_for(row)
     texts = entry[row["language"]]
+    content = texts["with_lines" if row["content"] and "with_lines" in texts else "content"]
     # A row that an older release queued has its detail, and no facts.
-    lines = [_filled(texts["content"], words) or row["detail"]]
+    lines = [_filled(content, words) or row["detail"]]
     if missing := json.loads(row.get("missing_library_json") or "{}"):
         lines.append(
             library_in_words(missing, row["language"], has_a_link=bool(row["console_url"]))
@@ -51,6 +52,8 @@ def words_for(row: Mapping[str, Any]) -> dict[str, Any]:
         **_holder_words(detail, language),
         **{name: fact for name, fact in facts.items() if fact is not None},
     }
+    if "tasks" in facts:
+        words["detail"] = names_in_words(facts["tasks"], facts["count"], language)
     return words | summary_words(facts, language) if "outcomes" in facts else words
 
 
@@ -65,12 +68,9 @@ def _holder_words(holder: str, language: str) -> dict[str, str]:
 
 
 def _schedule_lines(news: Mapping[str, Any], language: str) -> Iterator[str]:
-    common = parts_in(language, "common")
     for source, text in parts_in(language, "schedules").items():
         if given := news.get(source):
-            names = common["between_names"].join(given["scripts"])
-            if more := given["count"] - len(given["scripts"]):
-                names = common["and_more"].format(names=names, more=more)
+            names = names_in_words(given["scripts"], given["count"], language)
             yield "\n" + text.format(names=names, schedule=given["schedule"])
 
 

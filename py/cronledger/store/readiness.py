@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from cronledger.model.errors.catalog import Phrase, Phrases
+from cronledger.model.errors.catalog import Listed, Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Catalog, Store
 from cronledger.store.lock import Migration, locked_stream
@@ -120,7 +120,7 @@ def require_sequences(store: Store, *, with_secrets: bool) -> None:
         return
     lagging = store.rows("lagging_sequences", with_secrets=with_secrets)
     if names := [row["sequence_name"] for row in lagging]:
-        raise Refusal("store_sequences_lag", names=", ".join(names))
+        raise Refusal("store_sequences_lag", names=Listed(names))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.store.base import Catalog, Row
@@ -24,7 +24,7 @@ class Upgrade:
         self._added = [each for each in store.rows("catalog") if catalog_key(each) not in ours]
         needed = {key.partition(" ")[2] for key in store.expected_catalog()}
         if taken := [catalog_key(each) for each in self._added if each["name"].lower() in needed]:
-            raise Refusal("upgrade_name_taken", what=", ".join(taken))
+            raise Refusal("upgrade_name_taken", what=Listed(taken))
 
     @contextmanager
     def safeguards(self) -> Iterator[None]:

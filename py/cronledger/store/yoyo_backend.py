@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from yoyo.backends.base import DatabaseBackend
 from yoyo.migrations import MigrationList, get_migration_hash
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.lock import locked_stream, migrations_folder
@@ -80,7 +80,7 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
         if migrations:
             # No release works on a store in between, and its new routines would be anyone's.
             if [each.id for each in self.to_apply(migrations)] != pending:
-                raise Refusal("yoyo_applies_all", names=", ".join(pending))
+                raise Refusal("yoyo_applies_all", names=Listed(pending))
         elif pending:
             return  # each was declined at yoyo's prompt
         self.apply_pending()

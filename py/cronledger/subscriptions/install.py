@@ -18,7 +18,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import DRAFT_PREFIX, MAX_FILE_BYTES, Folder
 from cronledger.model.scripts import blob_id, require_writable
 from cronledger.runtime.context import NODE
-from cronledger.runtime.launch.stand_ins import is_stand_in, withdraw_stand_ins
+from cronledger.runtime.launch.stand_ins import is_copy, is_stand_in, withdraw_stand_ins
 from cronledger.scripts.recording import Recorder, Text
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor
@@ -176,6 +176,8 @@ class FileInstaller:
         return {
             path: Found(self._text(data, status.st_mtime_ns // 10**6), status.st_ctime_ns // 10**6)
             for path, data, status in self._contents(paths)
+            # A run may have renewed the copy of the owner's notifier, which is nobody's edit.
+            if not (path in self.stale and is_copy(path.rpartition("/")[2], data))
         }
 
     def _text(self, data: bytes, written_at_ms: int | None = None) -> Text:

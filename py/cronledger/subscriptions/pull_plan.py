@@ -13,7 +13,7 @@ from cronledger.model.folder import Folder, Parts
 from cronledger.model.line_ends import SHELL_SUFFIXES, runnable
 from cronledger.model.scripts import blob_id
 from cronledger.model.text import printable
-from cronledger.runtime.launch.stand_ins import NOTIFIERS, has_stand_in
+from cronledger.runtime.launch.stand_ins import NOTIFIERS, as_copy, has_stand_in
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.choosing import Choice, Unmatched, choose
@@ -162,7 +162,7 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder, deps: Folder) -> None:
 def _read_local(folder: Folder, parts: Parts) -> bytes:
     path = printable(str(folder.path.joinpath(*parts)))
     try:
-        return folder.read(parts) or b""
+        return as_copy("/".join(parts), folder.read(parts) or b"")
     except Refusal as refusal:
         if refusal.code == "file_too_large":
             raise Refusal("deps_file_too_large", path=path) from None

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypedDict, cast
 
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.settings.secret_parts import whole_value
 from cronledger.store.base import Row
@@ -104,7 +105,7 @@ def head_named(actor: Actor, name: str | int) -> Row:
     if not found:
         raise Refusal("subscription_unknown", project_id=actor.project_id, name=name)
     if len(found) > 1:
-        ids = ", ".join(str(head["subscription_id"]) for head in found)
+        ids = Listed(head["subscription_id"] for head in found)
         raise Refusal("subscription_name_is_ambiguous", name=name, ids=ids)
     return found[0]
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cronledger.model.canonical import canonical_json
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, sandbox_of_caller
@@ -75,7 +76,7 @@ def keys_of(
         if not (tasks := found[name]):
             raise Refusal("task_unknown", project_id=actor.project_id, task_id=name)
         if len(tasks) > 1:
-            handles = ", ".join(task["handle"] for task in tasks[:_HANDLES_SHOWN])
+            handles = Listed(task["handle"] for task in tasks[:_HANDLES_SHOWN])
             raise Refusal("task_name_is_ambiguous", name=name, count=len(tasks), handles=handles)
     return [found[name][0]["task_key"] for name in names]
 

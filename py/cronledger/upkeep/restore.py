@@ -13,7 +13,7 @@ from typing import NamedTuple, TypedDict
 
 from cronledger.keys.home import Home
 from cronledger.keys.sealed_file import Unsealing, read_header
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder
 from cronledger.model.scripts import data_folder_of, is_writable
@@ -139,7 +139,7 @@ def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
             raise Refusal("backup_lacks_scripts", project_id=folder["projects"][0], folder=path)
         chosen |= dict.fromkeys(folder["projects"], path)
     if places.scripts and places.scripts not in chosen.values():
-        raise Refusal("backup_lacks_project", project_id=places.project_id, known=", ".join(chosen))
+        raise Refusal("backup_lacks_project", project_id=places.project_id, known=Listed(chosen))
     return chosen
 
 

@@ -8,6 +8,7 @@ from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key
 from cronledger.keys.secret_store import SECRET_NAME, SecretStore, parsed_ref
 from cronledger.keys.stores_in_home import stores_holding
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
 
@@ -53,7 +54,7 @@ def require_unneeded(
     given_up = {secret_store.store_name, *gone_stores}
     users.note(key_id, given_up, in_use=False)
     if others := sorted(name for name in in_use if in_use[name] and name not in given_up):
-        raise Refusal("key_is_shared", key_id=key_id, stores=", ".join(others))
+        raise Refusal("key_is_shared", key_id=key_id, stores=Listed(others))
 
 
 def _keys_of(secret_store: SecretStore, secret_ref: str) -> set[str | None]:

@@ -12,7 +12,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
 from cronledger.keys.seen_checkpoints import last_seen
 from cronledger.ledger.chain import read_chain
-from cronledger.model.errors.catalog import Phrase, say
+from cronledger.model.errors.catalog import Listed, Phrase, say
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
@@ -200,8 +200,8 @@ def _problems_of_work(
                     "channel_failing", name=found["subject"], cause=cause_of(found["code"])
                 )
             case "runs_missed":
-                names = ", ".join(task["name"] for task in missed_tasks(actor, most=_RUNS_SHOWN))
-                names += ", …" if found["count"] > _RUNS_SHOWN else ""
+                shown = (task["name"] for task in missed_tasks(actor, most=_RUNS_SHOWN))
+                names = Listed(shown, has_more=found["count"] > _RUNS_SHOWN)
                 first = local_time(found["since_ms"], zone)
                 yield _problem("runs_missed", count=found["count"], since=first, tasks=names)
             case "accounts_lost":

@@ -105,6 +105,7 @@ create table summaries (
 
 alter table notifications
     add column facts_json text,
+    add column sent_parts text,
     drop constraint notification_kind_is_known,
     add constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',

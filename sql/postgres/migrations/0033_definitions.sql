@@ -6,6 +6,7 @@ drop function audit_page;
 drop function begin_pull;
 drop function expire_runs;
 drop function find_tasks;
+drop function finish_notification;
 drop function issue_run_token;
 drop function list_runs;
 drop function prune_runs;
@@ -1191,6 +1192,9 @@ comment on column notifications.due_at_ms is
 comment on column notifications.facts_json is
     'What its words are made from, in any language. The detail is for the log.';
 
+comment on column notifications.sent_parts is
+    'While a split message is queued, this has a mark for each part that has arrived.';
+
 create or replace function notifications_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
@@ -1208,7 +1212,7 @@ begin
     ) and not exists (
         select from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
     return new;
 end $$;
@@ -1264,6 +1268,17 @@ end $$;
 
 comment on function runs_tell_of_recovery is
     'This trigger queues a notification when a task whose failure was told succeeds again.';
+
+create or replace function end_channel() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null, sent_parts = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+    return null;
+end $$;
 
 comment on function end_channel is
     'This trigger gives up a channel''s queued notifications when the channel is removed.';
@@ -1668,8 +1683,9 @@ begin
        );
 
     -- The lines take the place of the usual message, which the task's alert holds back. The alert
-    -- does not stay, or one dead account would hide every later failure. A time limit is told too.
-    insert into alerts select 'task', task.project_id, task.task_id where $3 = 'failed'
+    -- stays only after a time limit, or one dead account would hide every later failure.
+    insert into alerts select 'task', task.project_id, task.task_id
+    where $3 = 'failed' or exists (select from told_matches where task_key = task.task_key and run_id = $1)
     on conflict do nothing;
     perform finish_run($1, $2, $3, 'output_matched', $4);
     delete from alerts
@@ -1679,7 +1695,8 @@ begin
         project_id, channel, kind, task_key, run_id, detail, content, queued_at_ms, due_at_ms
     )
     select
-        project_id, channel, 'output_matched', task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
+        project_id, channel, case $3 when 'failed' then 'output_matched' else 'task_timed_out' end,
+        task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
     from told_matches join task_channels using (task_key), clock
     where task_key = task.task_key and run_id = $1;
 end $$;
@@ -1932,11 +1949,14 @@ begin
         ))
         returning task_key
     )
-    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    insert into notifications (project_id, channel, kind, detail, facts_json, queued_at_ms, due_at_ms)
     select
         project_id, channel, 'runs_missed',
         string_agg(name, ', ' order by place) filter (where place <= most_names)
             || case when count(*) > most_names then ' (+' || count(*) - most_names || ')' else '' end,
+        json_build_object(
+            'tasks', json_agg(name order by place) filter (where place <= most_names), 'count', count(*)
+        )::text,
         now_ms, now_ms
     from (
         select
@@ -5745,10 +5765,12 @@ comment on view next_notifications is
     'This view shows the next notification for each channel that nobody is sending to. A task''s '
     'notifications keep their order.';
 
-create or replace function finish_notification(notification_id bigint, claim text, error text) returns void
+create function finish_notification(
+    notification_id bigint, claim text, error text, sent_parts text default null
+) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     update notifications
-    set claim = null, error = $3, tried_at_ms = now_ms,
+    set claim = null, error = $3, tried_at_ms = now_ms, sent_parts = coalesce($4, sent_parts),
         -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
@@ -5758,7 +5780,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
       and $3 <> 'partly_delivered';
     update notifications
     set state = case when $3 is null then 'sent' else 'given_up' end, claim = null, error = $3,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
     from clock, outbox_limits
     where notification_id = $1 and claim = $2;
 $$;
@@ -10252,7 +10275,8 @@ select
         select json_build_object('kind', kind, 'package', package, 'name', name, 'standing', standing)::text
         from missing_libraries
         where run_id = notification.run_id and notification.kind in ('task_failed', 'output_matched')
-    ) as missing_library_json
+    ) as missing_library_json,
+    sent_parts
 from notification_facts as notification where claim is not null;
 
 comment on view notifications_being_sent is

@@ -26,7 +26,7 @@ select claim_message_of_run(:run_id, :node, :claim);
 select * from notifications_of_claim(:claim);
 
 -- name: finish_notification
-select finish_notification(:notification_id, :claim, :error);
+select finish_notification(:notification_id, :claim, :error, :sent_parts);
 
 -- name: summary_schedules
 select project_id, timezone, next_local_ms from summary_schedules;

@@ -24,6 +24,7 @@ create table notifications (
     tried_at_ms     bigint,
     error           text,
     facts_json      text,
+    sent_parts      text,
     constraint notification_id_is_unique primary key (notification_id),
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
@@ -55,6 +56,8 @@ comment on column notifications.due_at_ms is
     'The time of its next attempt, of its lease''s end, or of its expiry.';
 comment on column notifications.facts_json is
     'What its words are made from, in any language. The detail is for the log.';
+comment on column notifications.sent_parts is
+    'While a split message is queued, this has a mark for each part that has arrived.';
 comment on column notifications.claim is 'The random word of whoever is sending it.';
 comment on column notifications.error is 'Of the last attempt.';
 
@@ -81,7 +84,7 @@ begin
     ) and not exists (
         select from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
     return new;
 end $$;
@@ -160,7 +163,7 @@ language plpgsql set search_path = ql3, pg_temp as $$
 begin
     update notifications
     set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
+        title = null, content = null, sent_parts = null
     from clock, outbox_limits
     where project_id = new.project_id and channel = new.name and state = 'queued';
     return null;
@@ -386,7 +389,8 @@ select
         select json_build_object('kind', kind, 'package', package, 'name', name, 'standing', standing)::text
         from missing_libraries
         where run_id = notification.run_id and notification.kind in ('task_failed', 'output_matched')
-    ) as missing_library_json
+    ) as missing_library_json,
+    sent_parts
 from notification_facts as notification where claim is not null;
 comment on view notifications_being_sent is
     'This view shows each claimed notification with all that its sender needs, including a '
@@ -399,10 +403,12 @@ $$;
 comment on function notifications_of_claim is
     'This function lists the notifications that one claim holds.';
 
-create function finish_notification(notification_id bigint, claim text, error text) returns void
+create function finish_notification(
+    notification_id bigint, claim text, error text, sent_parts text default null
+) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     update notifications
-    set claim = null, error = $3, tried_at_ms = now_ms,
+    set claim = null, error = $3, tried_at_ms = now_ms, sent_parts = coalesce($4, sent_parts),
         -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
@@ -412,7 +418,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
       and $3 <> 'partly_delivered';
     update notifications
     set state = case when $3 is null then 'sent' else 'given_up' end, claim = null, error = $3,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
     from clock, outbox_limits
     where notification_id = $1 and claim = $2;
 $$;

@@ -188,6 +188,7 @@ create table notifications (
     -- What its words are made from, in any language. The detail is for the log.
     facts_json      text constraint notification_facts_are_an_object
         check (json_valid(facts_json) and facts_json glob '{*' or facts_json is null),
+    sent_parts      text,              -- a mark for each part that has arrived, while it is queued
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'task_hangs', 'task_overdue',
@@ -210,7 +211,7 @@ create table notifications (
 ) strict;
 
 update sqlite_sequence set name = 'notifications' where name = 'former_notifications';
-insert into notifications select *, null from former_notifications;
+insert into notifications select *, null, null from former_notifications;
 drop table former_notifications;
 
 create index notifications_by_due_time on notifications (due_at_ms);

@@ -30,7 +30,7 @@ select * from notifications_being_sent where claim = :claim;
 
 -- name: finish_notification
 pragma secure_delete = on;
-insert into finish_notification values (:notification_id, :claim, :error);
+insert into finish_notification values (:notification_id, :claim, :error, :sent_parts);
 pragma secure_delete = fast;
 
 -- name: summary_schedules

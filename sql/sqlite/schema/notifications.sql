@@ -28,6 +28,7 @@ create table notifications (
     -- What its words are made from, in any language. The detail is for the log.
     facts_json      text constraint notification_facts_are_an_object
         check (json_valid(facts_json) and facts_json glob '{*' or facts_json is null),
+    sent_parts      text,              -- a mark for each part that has arrived, while it is queued
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'task_hangs', 'task_overdue',
@@ -71,7 +72,7 @@ begin
     ) and not exists (
         select 1 from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
 end;
 
@@ -147,7 +148,7 @@ when new.kind = 'channel' and new.secret_ref is null
 begin
     update notifications
     set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
+        title = null, content = null, sent_parts = null
     from clock, outbox_limits
     where project_id = new.project_id and channel = new.name and state = 'queued';
 end;
@@ -329,17 +330,20 @@ select
         select json_object('kind', kind, 'package', package, 'name', name, 'standing', standing)
         from missing_libraries
         where run_id = notification.run_id and notification.kind in ('task_failed', 'output_matched')
-    ) as missing_library_json
+    ) as missing_library_json,
+    sent_parts
 from notification_facts as notification where claim is not null;
 
-create view finish_notification (notification_id, claim, error) as
--- With no error it was sent. Does nothing unless the claim still holds.
-select null, null, null where false;
+-- This routine records an attempt to send, which succeeded if the error is null. It does nothing
+-- unless the claim still holds.
+create view finish_notification (notification_id, claim, error, sent_parts) as
+select null, null, null, null where false;
 
 create trigger finish_notification_body instead of insert on finish_notification
 begin
     update notifications
     set claim = null, error = new.error, tried_at_ms = now_ms,
+        sent_parts = coalesce(new.sent_parts, sent_parts),
         -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
@@ -349,7 +353,8 @@ begin
       and new.error <> 'partly_delivered';
     update notifications
     set state = iif(new.error is null, 'sent', 'given_up'), claim = null, error = new.error,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
     from clock, outbox_limits
     where notification_id = new.notification_id and claim = new.claim;
 end;
@@ -367,7 +372,7 @@ begin
         where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
     );
     insert into finish_notification
-    select notification_id, claim, 'lease_ended' from notifications
+    select notification_id, claim, 'lease_ended', null from notifications
     where claim is not null and due_at_ms <= (select now_ms from clock);
     update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
     from clock, outbox_limits

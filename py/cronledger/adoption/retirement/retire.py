@@ -15,6 +15,7 @@ from cronledger.adoption.tasks.compare import ComparedRow
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import create_private, sync_folder
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder
 from cronledger.model.panel_files import (
@@ -109,7 +110,7 @@ def _require_stopped(database: Path, files: dict[str, Path], terms: Terms) -> No
 
 def _require_none(changes: list[ComparedRow], database: Path) -> None:
     if changes:
-        rows = ", ".join(f"{row.kind} {row.id} ({row.state})" for row in changes[:_ROWS_NAMED])
+        rows = Listed(f"{row.kind} {row.id} ({row.state})" for row in changes[:_ROWS_NAMED])
         raise Refusal("panel_has_changed", path=database, count=len(changes), rows=rows)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 
 _HEADER_LINE = re.compile(r"#\s*(\w+)\s*:\s*(\S+)")
@@ -46,5 +47,5 @@ def _parse(
         if field not in sheet.header or sheet.header["sheet"] != form:
             raise Refusal("sheet_header_invalid", field=field)
     if invalid_line:
-        raise Refusal("sheet_line_invalid", line=invalid_line, words=", ".join(words))
+        raise Refusal("sheet_line_invalid", line=invalid_line, words=Listed(words))
     return sheet

@@ -17,6 +17,7 @@ from cronledger.cli.common.node_context import provided_scripts
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import print_result, say
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts
 from cronledger.model.notices import give_notice
@@ -83,8 +84,8 @@ def _users_of(scripts: Scripts, parts: Parts) -> dict[str, str]:
 
 def _warning_of(path: str, tasks: dict[str, str]) -> Iterator[Refusal]:
     if tasks:
-        names = [*tasks.values()][:_TASKS_NAMED] + ["…"] * (len(tasks) > _TASKS_NAMED)
-        yield Refusal("script_is_in_use", path=path, count=len(tasks), tasks=", ".join(names))
+        names = Listed([*tasks.values()][:_TASKS_NAMED], has_more=len(tasks) > _TASKS_NAMED)
+        yield Refusal("script_is_in_use", path=path, count=len(tasks), tasks=names)
 
 
 def _ask(warnings: list[Refusal], *, yes: bool) -> None:

@@ -49,6 +49,17 @@ class Phrases(Phrase):
         return super().text(language).join(each.text(language) for each in self._phrases)
 
 
+class Listed(Phrase):
+    """Names in a row, with the comma of the reader's language between them."""
+
+    def __init__(self, names: Iterable[object], *, has_more: bool = False) -> None:
+        super().__init__("comma")
+        self._names = [*map(str, names), *["…"] * has_more]
+
+    def text(self, language: str) -> str:
+        return super().text(language).join(self._names)
+
+
 class PhrasedError(Phrase, ValueError):
     """Why a parser takes no such text. Its caller gives it to a refusal as the cause."""
 

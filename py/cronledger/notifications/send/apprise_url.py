@@ -17,7 +17,7 @@ import requests
 from cronledger.notifications.send.answers import require_all_reached, require_sent
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.failures import Undelivered
-from cronledger.notifications.send.parts import parts_of
+from cronledger.notifications.send.parts import SentParts, parts_of
 from cronledger.notifications.send.table import Rules, services
 
 # Below these, each part would be a text message to pay for. Apprise's default is no real limit.
@@ -26,7 +26,8 @@ _RECIPIENTS = re.compile(r"(?<=[?&]to=)[^&]+")
 
 
 class AppriseUrl:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, sent: SentParts) -> None:
+        self._sent = sent
         try:
             import apprise
         except ImportError:
@@ -50,7 +51,7 @@ class AppriseUrl:
     def send(self, message: Message) -> None:
         warnings = io.StringIO()
         logging.getLogger("apprise").addHandler(logging.StreamHandler(warnings))
-        for part in parts_of(message, self._limit):
+        for part in self._sent.unsent(parts_of(message, self._limit)):
             title, body = part if part.content.strip() else ("", part.title)
             with _keeping_answers() as answers:
                 is_sent = self._apprise.notify(body=body, title=title, body_format=self._as_text)

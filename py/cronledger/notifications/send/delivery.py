@@ -17,18 +17,27 @@ class Message(NamedTuple):
     content: str
 
 
-def deliver(address: str, message: Message, seconds: int = TIME_LIMIT_SECONDS) -> str | None:
-    """Waits for the end. Returns the failure's code, if it failed."""
-    return _ask_sender(address, message, seconds)
+class Delivery(NamedTuple):
+    error: str | None  # the failure's code
+    sent_parts: str | None = None  # the marks of all the parts that have arrived so far
 
 
-def check(address: str) -> str | None:
-    """The code of what is wrong with an address. Nothing is sent."""
-    return _ask_sender(address, None, TIME_LIMIT_SECONDS)
-
-
-def _ask_sender(address: str, message: Message | None, seconds: int) -> str | None:
-    request = {"address": address, "message": message, "seconds": seconds}
+def deliver(
+    address: str,
+    message: Message | None,
+    seconds: int = TIME_LIMIT_SECONDS,
+    *,
+    channel_version: str = "",
+    sent_parts: str | None = None,
+) -> Delivery:
+    """Sends the parts that have not yet arrived, and waits. With no message it checks the address."""
+    request = {
+        "address": address,
+        "message": message,
+        "seconds": seconds,
+        "channel_version": channel_version,
+        "sent_parts": sent_parts or "",
+    }
     try:
         ended = subprocess.run(
             [sys.executable, "-P", "-m", "cronledger.notifications.send.sender"],
@@ -40,11 +49,10 @@ def _ask_sender(address: str, message: Message | None, seconds: int) -> str | No
             check=False,
         )
     except subprocess.TimeoutExpired:
-        return "timed_out"
+        return Delivery("timed_out")
     except OSError:
-        return "sender_failed"
-    if ended.returncode == -signal.SIGALRM:
-        return "timed_out"
+        return Delivery("sender_failed")
+    *marks, error = ended.stdout.decode().split("\n")
     if ended.returncode:
-        return "sender_failed"
-    return ended.stdout.decode() or None
+        error = "timed_out" if ended.returncode == -signal.SIGALRM else "sender_failed"
+    return Delivery(error or None, " ".join([*(sent_parts or "").split(), *marks]) or None)

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 
+from cronledger.model.canonical import digest
 from cronledger.model.errors.catalog import Phrase
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.table import Rules
@@ -84,3 +86,23 @@ def _pieces(text: str, room: int, size: _Size) -> Iterator[str]:
             piece, used = piece + bit, used + needed
     if piece:
         yield piece
+
+
+@dataclass
+class SentParts:
+    """Knows each part that has arrived by a mark, so that a retry sends only the rest.
+
+    A mark is a digest. If the channel or the text has changed, none fits, and all is sent again.
+    """
+
+    channel_version: str = ""
+    earlier: Collection[str] = ()
+    report: Callable[[str], None] = lambda _: None
+
+    def unsent(self, parts: list[Message], recipient: object = None) -> Iterator[Message]:
+        """Yields the parts to send. Each has arrived once the caller comes back for the next."""
+        for part in parts:
+            mark = digest("part", json.dumps([self.channel_version, recipient, part]))[:8].hex()
+            if mark not in self.earlier:
+                yield part
+                self.report(mark)

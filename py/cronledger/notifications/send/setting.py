@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from cronledger.model.errors.catalog import Listed
 from cronledger.notifications.send.failures import Unfit
 from cronledger.notifications.send.mail_servers import mail_server
 from cronledger.notifications.send.table import Field, Service, service_named, services
@@ -49,7 +50,7 @@ class Setting:
         fields = self.service.fields
         known = {"type", *fields, *(part for each in fields.values() for part in each.joins)}
         if any(text and name not in known for name, text in changes.items()):
-            raise Unfit("field_unknown", names=", ".join(fields))
+            raise Unfit("field_unknown", names=Listed(fields))
         setting = self.changed(changes)
         for name in setting.fields:
             if (other := fields[name].goes_with) and other not in setting.fields:
@@ -60,7 +61,7 @@ class Setting:
         for each in self.service.fields.values():
             _check(each, self.fields.get(each.name, ""))
         if (names := self.service.needs_one_of) and not any(map(self.fields.get, names)):
-            raise Unfit("fields_are_missing", field=names[0], names=", ".join(names))
+            raise Unfit("fields_are_missing", field=names[0], names=Listed(names))
         if self.service.type == "email":
             mail_server(self.fields)
         return self

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import requests
@@ -13,7 +13,7 @@ import requests
 from cronledger.notifications.send.answers import require_all_reached, require_sent
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.failures import PARTLY_DELIVERED, Undelivered
-from cronledger.notifications.send.parts import joined, parts_of
+from cronledger.notifications.send.parts import SentParts, joined, parts_of
 from cronledger.notifications.send.setting import Setting
 from cronledger.notifications.send.table import Rules
 from cronledger.notifications.send.templates import fill
@@ -21,16 +21,18 @@ from cronledger.notifications.send.transport import exchange
 
 
 class WebService:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, sent: SentParts) -> None:
+        self._sent = sent
         self._service, self._values = setting.service, setting.values()
 
     def send(self, message: Message) -> None:
         request = self._request_for(self._values)
-        values = self._values | self._fetched(request.get("first"))
+        values, limit = self._values | self._fetched(request.get("first")), request.get("limit", {})
         failures, recipients = [], self._recipients(request.get("for_each"))
         for recipient in recipients:
             try:
-                self._send_parts(message, request.get("limit", {}), values | recipient)
+                unsent = self._sent.unsent(parts_of(message, limit), recipient)
+                self._send_parts(unsent, limit.get("pause", 0), values | recipient)
             except Undelivered as failure:
                 failures.append(failure)
         if len(failures) == len(recipients):
@@ -38,12 +40,14 @@ class WebService:
         if failures:
             raise Undelivered(PARTLY_DELIVERED)
 
-    def _send_parts(self, message: Message, limit: Rules, values: dict[str, str]) -> None:
-        for place, part in enumerate(parts_of(message, limit)):
-            time.sleep(limit.get("pause", 0) if place else 0)
+    def _send_parts(self, parts: Iterable[Message], pause: float, values: dict[str, str]) -> None:
+        answers: list[Any] = []
+        for part in parts:
+            time.sleep(pause if answers else 0)
             texts = values | _texts_of(part)
-            answer = self._ask(self._request_for(texts), texts)
-        require_all_reached(self._service.answer, answer)
+            answers.append(self._ask(self._request_for(texts), texts))
+        for answer in answers:
+            require_all_reached(self._service.answer, answer)
 
     def _recipients(self, for_each: Rules | None) -> list[dict[str, str]]:
         if not for_each:

@@ -3,6 +3,9 @@
 Scripts look for those files before they import them. A stand-in only loads the built-in notifier
 of the release that runs. Its first line has a digest of the rest, so we know that of any release,
 and one that somebody has changed is theirs.
+
+Where the owner has a notifier of their own, a pulled folder gets a copy of it instead, since a
+sandbox cannot read the original. A copy's last line has its digest, so each run can renew it.
 """
 
 import hashlib
@@ -15,13 +18,14 @@ from functools import cache
 from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import Folder, Parts, parts_of
+from cronledger.model.folder import MAX_FILE_BYTES, Folder, Parts, parts_of
 
 NOTIFIERS = ("sendNotify.js", "notify.py")
 
 _TEXTS = Path(__file__).with_name("launcher") / "notifiers"
 _MOST_BYTES, _MOST_OF_A_PACKAGE = 4096, 65536
 _FIRST_LINE = re.compile(rb"(?:#|//) cronledger's stand-in ([0-9a-f]{16})\. .*\n")
+_LAST_LINE = re.compile(rb"\n(?:#|//) cronledger's copy ([0-9a-f]{16})\. .*\n")
 _IS_MODULE = re.compile(rb'"type"\s*:\s*"module"')
 
 
@@ -37,34 +41,69 @@ def has_stand_in(scripts: Folder, parts: Parts) -> bool:
     return parts[-1] in NOTIFIERS and is_stand_in(parts[-1], _start_of(scripts, parts) or b"")
 
 
-def place_stand_ins(path: Path, pulled_folders: Iterable[str]) -> None:
+def as_copy(name: str, data: bytes) -> bytes:
+    """Returns a file of the owner's as a pulled folder gets it. Only a notifier gains a line."""
+    if name not in NOTIFIERS or not data:
+        return data
+    comment = "#" if name.endswith(".py") else "//"
+    last = f"{comment} cronledger's copy {_digest(data)}. It follows your own {name}."
+    return data + f"\n{last}\n".encode()
+
+
+def is_copy(name: str, data: bytes) -> bool:
+    """Says whether it is a copy of the owner's notifier that nobody has changed."""
+    if name not in NOTIFIERS:
+        return False
+    found = _LAST_LINE.fullmatch(data, data.rfind(b"\n", 0, -1))
+    return bool(found and found[1].decode() == _digest(data[: found.start()]))
+
+
+def place_stand_ins(path: Path, pulled_folders: Iterable[str], deps: Path | None = None) -> None:
     """Where none can be written, as on a read-only disk, the preloads still answer an import."""
     scripts = Folder(path)
-    for folder in ("", *pulled_folders):
-        if not os.path.isdir(path / folder):
-            continue
-        for name in NOTIFIERS:
+    folders = [folder for folder in ("", *pulled_folders) if os.path.isdir(path / folder)]
+    for name in NOTIFIERS:
+        copy = _copy_of_the_owners(name, deps, path) if folders[1:] else None
+        for folder in folders:
             with suppress(OSError, Refusal):
-                _place(scripts, parts_of(folder, name))
+                _place(scripts, parts_of(folder, name), copy if folder else None)
+
+
+def _copy_of_the_owners(name: str, *folders: Path | None) -> bytes | None:
+    for folder in filter(None, folders):
+        data = _start_of(Folder(folder), [name], MAX_FILE_BYTES + 1)
+        if data and len(data) <= MAX_FILE_BYTES and not is_stand_in(name, data):
+            return as_copy(name, data)
+    return None
 
 
 def withdraw_stand_ins(scripts: Folder, folder: Parts, *, only_if_alone: bool = False) -> None:
     """Before a folder moves or goes. The next run brings them back."""
     with suppress(OSError, Refusal), scripts.opened(folder) as opened:
         names = os.listdir(opened)
-        ours = [name for name in names if has_stand_in(scripts, [*folder, name])]
+        paths = ([*folder, name] for name in names if name in NOTIFIERS)
+        ours = [
+            path[-1]
+            for path in paths
+            if _is_ours(path, _start_of(scripts, path, MAX_FILE_BYTES) or b"")
+        ]
         if len(ours) == len(names) or not only_if_alone:
             for name in ours:
                 os.unlink(name, dir_fd=opened)
 
 
-def _place(scripts: Folder, parts: Parts) -> None:
-    found = _start_of(scripts, parts)
-    if found is not None and not is_stand_in(parts[-1], found):
+def _is_ours(parts: Parts, data: bytes) -> bool:
+    """A copy that the owner has put into the scripts folder itself is their original."""
+    return is_stand_in(parts[-1], data) or (len(parts) > 1 and is_copy(parts[-1], data))
+
+
+def _place(scripts: Folder, parts: Parts, copy: bytes | None) -> None:
+    found = _start_of(scripts, parts, MAX_FILE_BYTES)
+    if found is not None and (found == copy or not _is_ours(parts, found)):
         return
-    if found != (wanted := _text(_suffix(scripts, parts))):
+    if found != (wanted := copy or _text(_suffix(scripts, parts))):
         with scripts.writing(parts, wanted):
-            if _start_of(scripts, parts) != found:  # a pull or a save was quicker
+            if _start_of(scripts, parts, MAX_FILE_BYTES) != found:  # a pull or a save was quicker
                 raise FileExistsError
 
 

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle
-from cronledger.model.errors.catalog import Phrase, Phrases
+from cronledger.model.errors.catalog import Listed, Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.runtime.masking.masked_remarks import Remarks
@@ -62,9 +62,7 @@ def losses_in_words(secret_store: SecretStore, losses: Sequence[Row], most: int)
         labels[key, account["by_app"] or account["by_task_name"]].append(
             f"{account['remark']} ({label})" if account["remark"] else label
         )
-    phrases = [
-        Phrase(key, who=who, accounts=", ".join(each)) for (key, who), each in labels.items()
-    ]
+    phrases = [Phrase(key, who=who, accounts=Listed(each)) for (key, who), each in labels.items()]
     if len(losses) > most:
         phrases.append(Phrase("more_accounts", count=len(losses) - most))
     return Phrases(phrases)

@@ -9,9 +9,9 @@ from uuid import uuid4
 
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal, as_refusal
-from cronledger.notifications.send.delivery import deliver
+from cronledger.notifications.outbox import deliver_claimed, record_delivery
+from cronledger.notifications.send.delivery import Delivery
 from cronledger.notifications.send.failures import cause_of
-from cronledger.notifications.wording import message_for
 from cronledger.runtime.masking.lost_accounts import with_account_names
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.wakeup import Wakeup, uptime
@@ -24,8 +24,7 @@ _CLAIM_SECONDS, _ROUND_SECONDS, _LAST_WAIT_SECONDS = 1, 5, 2
 @dataclass(eq=False)
 class _Attempt:
     notification: Row
-    error: str | None = None
-    is_over: bool = False
+    delivery: Delivery | None = None  # once it is over
 
 
 class Notifier:
@@ -62,7 +61,7 @@ class Notifier:
     def finish(self, store: Store | None) -> None:
         """What is not recorded now is sent again once its lease has ended."""
         leave_at = uptime() + _LAST_WAIT_SECONDS
-        while uptime() < leave_at and not all(each.is_over for each in self._attempts):
+        while uptime() < leave_at and not all(each.delivery for each in self._attempts):
             self._wakeup.wait(0.05)
         if store:
             with suppress(Refusal):
@@ -94,46 +93,42 @@ class Notifier:
             try:
                 self._start(store, attempt)
             except (Refusal, OSError) as error:
-                refusal = as_refusal(error)
-                attempt.error, attempt.is_over = refusal.code, True
+                attempt.delivery = Delivery(as_refusal(error).code)
         return True
 
     def _start(self, store: Store, attempt: _Attempt) -> None:
         notification = attempt.notification
         if not notification["secret_ref"]:
-            attempt.error, attempt.is_over = "channel_removed", True
+            attempt.delivery = Delivery("channel_removed")
             return
         address = self._address_of(store, notification["secret_ref"])
         notification = with_account_names(self._secret_store_of(store), notification)
 
         def send() -> None:
-            attempt.error = deliver(address, message_for(notification))
-            attempt.is_over = True
+            attempt.delivery = deliver_claimed(notification, address)
             self._wakeup.wake()
 
         try:
             threading.Thread(target=send, daemon=True).start()
         except RuntimeError:  # the system has no thread to spare
-            attempt.error, attempt.is_over = "sender_failed", True
+            attempt.delivery = Delivery("sender_failed")
 
     def _record(self, store: Store) -> bool:
-        ended = [each for each in self._attempts if each.is_over]
-        for attempt in ended:
-            which = {key: attempt.notification[key] for key in ("notification_id", "claim")}
-            with store.transaction():
-                store.call("finish_notification", **which, error=attempt.error)
+        ended = [(each, each.delivery) for each in self._attempts if each.delivery]
+        for attempt, delivery in ended:
+            record_delivery(store, attempt.notification, delivery)
             self._attempts.remove(attempt)
             self._claim_at = 0
-            self._say_what_changed(attempt)
+            self._say_what_changed(attempt.notification, delivery.error)
         return bool(ended)
 
-    def _say_what_changed(self, attempt: _Attempt) -> None:
-        project_id, name = attempt.notification["project_id"], attempt.notification["channel"]
+    def _say_what_changed(self, notification: Row, error: str | None) -> None:
+        project_id, name = notification["project_id"], notification["channel"]
         key = project_id, name
         channel = f"The channel {name} of Project {project_id}"
-        if attempt.error and key not in self._failing:
+        if error and key not in self._failing:
             self._failing.add(key)
-            self._say(f"channel_failing: {channel} got nothing: {cause_of(attempt.error)}.")
-        elif not attempt.error and key in self._failing:
+            self._say(f"channel_failing: {channel} got nothing: {cause_of(error)}.")
+        elif not error and key in self._failing:
             self._failing.remove(key)
             self._say(f"{channel} works again.")

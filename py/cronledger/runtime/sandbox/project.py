@@ -25,6 +25,7 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.launcher.log_so_far import LOG_SOCKET
 from cronledger.runtime.launch.libraries import libraries_folder
+from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.runtime.launch.process import (
     RunEnvironment,
     place_started_by,
@@ -69,7 +70,8 @@ class ProjectSandboxes:
         self._scripts = os.path.realpath(run_env.scripts)
         self._checkouts = node_context.checkout_root(project_id)
         folders = (row["place"] for row in self._places if not row["is_file"])
-        place_stand_ins(Path(self._scripts), folders)
+        deps = data_folder(node_context.home, project_id, Path(run_env.scripts)) / "deps"
+        place_stand_ins(Path(self._scripts), folders, deps)
         self._sandbox_of = {
             path: place["sandbox"]
             for place in self._places

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import UNPRINTABLE, printable
 from cronledger.subscriptions.fetch.programs import Programs
@@ -40,8 +40,8 @@ class Unmatched(NamedTuple):
     def phrase(self) -> Phrase:
         if not self.files:
             return Phrase("repository_has_no_file")
-        examples = ", ".join(f"`{path}`" for path in self.examples)
-        examples += ", …" if self.files > len(self.examples) else ""
+        paths = [f"`{path}`" for path in self.examples]
+        examples = Listed(paths, has_more=self.files > len(paths))
         details = {"pattern": self.pattern, "count": self.files, "examples": examples}
         return Phrase(f"unmatched_{self.kind}", **details)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.channels import send_message
 from cronledger.web.api.common.routes import ANY_TOKEN, Answer, Caller, Routes
@@ -31,7 +31,7 @@ def notify(caller: Caller) -> Answer:
         said = Phrase("message_refused", code=refusal.code, **refusal.said(language)._asdict())
     lines = [said.text(language)]
     if names := sent.get("settings"):
-        lines.append(Phrase("message_settings_unused", names=", ".join(names)).text(language))
+        lines.append(Phrase("message_settings_unused", names=Listed(names)).text(language))
     return {"message": " ".join(lines)}
 
 

@@ -6,7 +6,7 @@ from flask import Flask, Response
 from jinja2 import StrictUndefined
 from werkzeug.routing import IntegerConverter
 
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.web.bodies import bound_bodies
 from cronledger.web.console.common import (
     advice,
@@ -50,6 +50,7 @@ _IN_TEMPLATES = (
     advice.say_problem,
     advice.say_refusal,
     operation_label,
+    Listed,
     Phrase,
     cookies.form_token,
     cookies.take_notice,

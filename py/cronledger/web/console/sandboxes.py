@@ -2,12 +2,13 @@
 
 from flask import Response, request
 
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.sandboxes.edit import grant_variables
 from cronledger.sandboxes.judging import judge_grants
 from cronledger.sandboxes.read import holder_named, names_of_holders
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.language import _
+from cronledger.web.console.common.language import _, say_phrase
 from cronledger.web.console.common.request_context import RequestContext, done
 
 
@@ -16,7 +17,7 @@ def _change(context: RequestContext, *, is_granted: bool) -> str:
     if not (names := request.values.get("variable", "").replace(",", " ").split()):
         raise Refusal("grant_name_invalid")
     grant_variables(context.actor, context.secret_store, holder, names, is_granted=is_granted)
-    return ", ".join(names)
+    return say_phrase(Listed(names))
 
 
 @pages.act("/grants/grant", "grant.set")
@@ -39,5 +40,7 @@ def with_new_grants(context: RequestContext, text: str) -> str:
     return (
         text
         + " "
-        + _("Granted to {who}, whose files mention it.", who=", ".join(sorted(names))[:200])
+        + _(
+            "Granted to {who}, whose files mention it.", who=say_phrase(Listed(sorted(names)))[:200]
+        )
     )

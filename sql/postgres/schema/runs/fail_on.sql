@@ -91,8 +91,9 @@ begin
        );
 
     -- The lines take the place of the usual message, which the task's alert holds back. The alert
-    -- does not stay, or one dead account would hide every later failure. A time limit is told too.
-    insert into alerts select 'task', task.project_id, task.task_id where $3 = 'failed'
+    -- stays only after a time limit, or one dead account would hide every later failure.
+    insert into alerts select 'task', task.project_id, task.task_id
+    where $3 = 'failed' or exists (select from told_matches where task_key = task.task_key and run_id = $1)
     on conflict do nothing;
     perform finish_run($1, $2, $3, 'output_matched', $4);
     delete from alerts
@@ -102,7 +103,8 @@ begin
         project_id, channel, kind, task_key, run_id, detail, content, queued_at_ms, due_at_ms
     )
     select
-        project_id, channel, 'output_matched', task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
+        project_id, channel, case $3 when 'failed' then 'output_matched' else 'task_timed_out' end,
+        task_key, $1, 'exit code ' || $4, $6, now_ms, now_ms
     from told_matches join task_channels using (task_key), clock
     where task_key = task.task_key and run_id = $1;
 end $$;

@@ -181,11 +181,14 @@ begin
         ))
         returning task_key
     )
-    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    insert into notifications (project_id, channel, kind, detail, facts_json, queued_at_ms, due_at_ms)
     select
         project_id, channel, 'runs_missed',
         string_agg(name, ', ' order by place) filter (where place <= most_names)
             || case when count(*) > most_names then ' (+' || count(*) - most_names || ')' else '' end,
+        json_build_object(
+            'tasks', json_agg(name order by place) filter (where place <= most_names), 'count', count(*)
+        )::text,
         now_ms, now_ms
     from (
         select

@@ -82,13 +82,15 @@ begin
     where run_id = new.run_id and task_key not in (select task_key from told_matches);
 
     -- The lines take the place of the usual message, which the task's alert holds back. The alert
-    -- does not stay, or one dead account would hide every later failure. A time limit is told too.
+    -- stays only after a time limit, or one dead account would hide every later failure.
     insert into alerts
     select 'task', project_id, task_id from runs cross join tasks as task using (task_key)
-    where run_id = new.run_id and new.state = 'failed' and not exists (
-        select 1 from alerts
-        where topic = 'task' and project_id = task.project_id and subject = task.task_id
-    );
+    where run_id = new.run_id
+      and (new.state = 'failed' or (task_key, run_id) in (select task_key, run_id from told_matches))
+      and not exists (
+          select 1 from alerts
+          where topic = 'task' and project_id = task.project_id and subject = task.task_id
+      );
     insert into finish_run values (new.run_id, new.node, new.state, 'output_matched', new.exit_code);
     delete from alerts
     where topic = 'task' and new.state = 'failed' and (project_id, subject) = (
@@ -99,8 +101,8 @@ begin
         project_id, channel, kind, task_key, run_id, detail, content, queued_at_ms, due_at_ms
     )
     select
-        project_id, channel, 'output_matched', task_key, run_id, 'exit code ' || new.exit_code,
-        new.lines, now_ms, now_ms
+        project_id, channel, iif(new.state = 'failed', 'output_matched', 'task_timed_out'),
+        task_key, run_id, 'exit code ' || new.exit_code, new.lines, now_ms, now_ms
     from runs cross join told_matches using (task_key, run_id)
     cross join task_channels using (task_key), clock
     where run_id = new.run_id;

@@ -120,11 +120,14 @@ select null where false;
 create trigger tell_of_missed_runs_body instead of insert on tell_of_missed_runs
 when exists (select 1 from projects_with_missed_runs_to_tell)
 begin
-    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    insert into notifications (project_id, channel, kind, detail, facts_json, queued_at_ms, due_at_ms)
     select
         project_id, channel, 'runs_missed',
         group_concat(name, ', ') filter (where place <= most_names)
             || iif(count(*) > most_names, ' (+' || (count(*) - most_names) || ')', ''),
+        json_object(
+            'tasks', json_group_array(name) filter (where place <= most_names), 'count', count(*)
+        ),
         now_ms, now_ms
     from (
         select
