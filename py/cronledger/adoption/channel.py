@@ -4,7 +4,7 @@ from cronledger.adoption.review.summary import Summary
 from cronledger.keys.kept_secrets import put_secrets
 from cronledger.keys.secret_store import SecretStore
 from cronledger.notifications.channels import KIND
-from cronledger.notifications.send.delivery import check
+from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.send.panel_setting import PanelChannel
 from cronledger.panel.channel import panel_channel
@@ -24,7 +24,11 @@ def find_channel(
     summary.left_behind.pop("notification", None)
     if _changes(actor) and not is_still_an_adopted_url(actor, secret_store, _NAME, channel):
         return None
-    if channel.kind == "webhook" and not channel.obstacle and (error := check(channel.address)):
+    if (
+        channel.kind == "webhook"
+        and not channel.obstacle
+        and (error := deliver(channel.address, None).error)
+    ):
         channel = PanelChannel(channel.kind, obstacle=cause_of(error))
     if channel.obstacle:
         summary.left_behind["notification"] = channel.left_behind

@@ -1,6 +1,5 @@
 """cronledger setting"""
 
-import codecs
 import os
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from cronledger.cli.common.prompt import is_at_a_terminal
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
-from cronledger.model.ssh_keys import LONGEST_KEY
+from cronledger.model.ssh_keys import read_key_file
 from cronledger.settings import values
 from cronledger.store.base import Role
 
@@ -59,17 +58,10 @@ def set_setting(options: GlobalOptions, name: str, value: str) -> None:
     if value == "-" and name.endswith(("-key", "-mirror", "-proxy")):
         value = read_password(name)
     elif name == "ssh-key" and os.path.exists(value):
-        value = _text_of_key(Path(value))
+        value = read_key_file(Path(value))
     elif name == "ssh-key" and "-----" not in value and not value.startswith(("SHA256:", "ssh-")):
         raise Refusal("setting_invalid", name=name, cause=Phrase("key_file_missing"))
     _set(options, name, value)
-
-
-def _text_of_key(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(LONGEST_KEY)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves
-    return data.decode("utf-16" if is_utf16 else "utf-8", errors="replace")
 
 
 @setting.command()

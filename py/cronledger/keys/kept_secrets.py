@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row, Store
-from cronledger.store.policy import Actor, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.policy import Actor, performing
 
 
 def newest_secrets(store: Store) -> list[Row]:
@@ -23,15 +22,11 @@ def put_secrets(
     seen: Mapping[str, int] | None = None,
 ) -> None:
     """All of them under one audit event. None removes. `seen` is from `revisions_of`."""
-    with writing(actor.store):
-        target = ", ".join(contents)
-        verdict = verdict_of(actor, "begin_secret_change", operation=operation, target=target)
-        if verdict["outcome"] == "allowed":
-            if seen is not None and seen != revisions_of(actor, kind):
-                raise Refusal("edited_meanwhile")
-            for name, content in contents.items():
-                put_secret(actor, secret_store, kind, name, content)
-    require_allowed(verdict)
+    with performing(actor, "begin_secret_change", operation=operation, target=", ".join(contents)):
+        if seen is not None and seen != revisions_of(actor, kind):
+            raise Refusal("edited_meanwhile")
+        for name, content in contents.items():
+            put_secret(actor, secret_store, kind, name, content)
 
 
 def revisions_of(actor: Actor, kind: str) -> dict[str, int]:
@@ -40,22 +35,20 @@ def revisions_of(actor: Actor, kind: str) -> dict[str, int]:
     return {row["name"]: row["revision"] for row in rows}
 
 
+def secret_ref_of(actor: Actor, kind: str, name: str, revision: int | None = None) -> str | None:
+    """Returns the reference of that revision, or of the newest. A removal has none."""
+    asked = {"project_id": actor.project_id, "kind": kind, "name": name, "revision": revision}
+    return actor.store.call("secret_revision", **asked).get("secret_ref")
+
+
 def encrypt_anew(actor: Actor, secret_store: SecretStore) -> None:
-    """Under the key that is now active."""
+    """Gives each of the Project's secrets a revision under the key that is now active."""
     if not _of_project(actor):
         return
-    with writing(actor.store):
-        verdict = verdict_of(actor, "begin_secret_change", operation="env.rotate", target=None)
-        if verdict["outcome"] == "allowed":
-            for secret in _of_project(actor):  # read again, under the Project's lock
-                put_secret(
-                    actor,
-                    secret_store,
-                    secret["kind"],
-                    secret["name"],
-                    secret_store.read(secret["secret_ref"]),
-                )
-    require_allowed(verdict)
+    with performing(actor, "begin_secret_change", operation="env.rotate", target=None):
+        for secret in _of_project(actor):  # read again, under the Project's lock
+            content = secret_store.read(secret["secret_ref"])
+            put_secret(actor, secret_store, secret["kind"], secret["name"], content)
 
 
 def _of_project(actor: Actor) -> list[Row]:

@@ -24,7 +24,7 @@ class DerivedKeys(NamedTuple):
     key: bytes  # for the second factor. The store never sees it.
 
     def __repr__(self) -> str:
-        return "Stretched(…)"
+        return "DerivedKeys(…)"
 
     def seal(self, second_factor: bytes) -> bytes:
         nonce = secrets.token_bytes(_NONCE_BYTES)

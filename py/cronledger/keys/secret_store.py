@@ -98,9 +98,6 @@ class SecretStore:
             if not self.custody.has(ref):
                 return ref
 
-    def keep(self, ref: SecretRef, bundle: Bundle) -> None:
-        self.write(ref, bundle.to_bytes())
-
     def keep_after(self, chain: list[Link], ref: SecretRef, bundle: Bundle) -> SecretRef | None:
         """Keep only what has changed, where that pays. Returns the base, if it has one."""
         whole = bundle.to_bytes()

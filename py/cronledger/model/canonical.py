@@ -26,3 +26,8 @@ def domain(name: str) -> bytes:
 def digest(name: str, *lines: str) -> bytes:
     """SHA-256 of a domain and lines of text. No line may hold a line feed."""
     return hashlib.sha256("\n".join((f"cronledger/{name}@v1", *lines)).encode()).digest()
+
+
+def as_storable(text: str) -> str:
+    """Replaces each character that a store cannot hold."""
+    return _NOT_UTF8.sub("\ufffd", text).replace("\0", "\ufffd")

@@ -3,9 +3,10 @@
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from cronledger.model.tables import read_table
 
 _NOT_FOUND = re.compile(
     r"""No\ module\ named\ \\?'(?P<python>[\w.]{1,200})\\?'(?!;)
@@ -53,7 +54,7 @@ def last_missing_module(output: str) -> MissingModule | None:
     if not found or found[-1]["venv"]:
         return None
     kind = str(found[-1].lastgroup)
-    module, table = found[-1][kind], _table()[kind]
+    module, table = found[-1][kind], read_table("model/libraries.toml")[kind]
     package = _of_python(module, table) if kind == "python" else _of_node(module)
     if not package or package in table["own"]:
         return None
@@ -77,10 +78,3 @@ def _of_node(module: str) -> str | None:
 
 def _letters_of(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "", text.lower())
-
-
-@cache
-def _table() -> dict[str, Any]:
-    import tomllib  # here, as most runs lack nothing
-
-    return tomllib.loads(Path(__file__).with_name("libraries.toml").read_text("utf-8"))

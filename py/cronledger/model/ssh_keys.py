@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import json
 import re
 import textwrap
+from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.model.errors.catalog import PhrasedError
@@ -18,6 +20,13 @@ class SshKey(NamedTuple):
 
     def __repr__(self) -> str:
         return f"SshKey({self.fingerprint})"
+
+
+def read_key_file(path: Path) -> str:
+    """Reads UTF-8, and also the UTF-16 that PowerShell saves."""
+    with path.open("rb") as file:
+        data = file.read(LONGEST_KEY + 1)
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def parse_ssh_key(text: str) -> SshKey:

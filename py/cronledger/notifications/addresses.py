@@ -1,9 +1,9 @@
 """What a person gives for a channel, checked and in the form in which it is kept."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from cronledger.model.canonical import is_storable
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.send.delivery import deliver
@@ -12,7 +12,6 @@ from cronledger.notifications.send.setting import Setting, json_fields, service_
 from cronledger.notifications.send.table import Service
 
 MAX_ADDRESS_BYTES = 64 * 1024
-NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
 _FAULTS_OF_THE_SENDER = ("apprise_missing", "sender_failed", "timed_out")
 
 Address = Setting | str  # a text is an Apprise URL that the table does not know
@@ -72,6 +71,6 @@ def refusing_unfit() -> Iterator[None]:
 
 def _require_text(text: str) -> str:
     text = text.removeprefix("\ufeff").strip()
-    if not text or NOT_TEXT.search(text) or len(text.encode()) > MAX_ADDRESS_BYTES:
+    if not text or not is_storable(text) or len(text.encode()) > MAX_ADDRESS_BYTES:
         raise Refusal("channel_invalid", cause=Phrase("address_not_text"))
     return text

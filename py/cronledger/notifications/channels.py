@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypedDict, cast
 from uuid import uuid4
 
-from cronledger.keys.kept_secrets import put_secrets, revisions_of
+from cronledger.keys.kept_secrets import put_secrets, revisions_of, secret_ref_of
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.canonical import as_storable
 from cronledger.model.errors.catalog import Listed, Phrases
 from cronledger.model.errors.refusal import Refusal
-from cronledger.notifications.addresses import NOT_TEXT, Address, checked, refusing_unfit
+from cronledger.notifications.addresses import Address, checked, refusing_unfit
 from cronledger.notifications.outbox import deliver_claimed, record_delivery
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.send.setting import Setting, setting_in
@@ -50,16 +51,9 @@ class SavedChannel(NamedTuple):
 
 def send_message(actor: Actor, title: str, content: str) -> int:
     """Queues it for `serve` to send. Returns for how many channels."""
-    title, content = as_text(title), as_text(content)
-    return int(
-        perform(actor, "send_message", operation="notify.send", title=title, content=content)[
-            "channels"
-        ]
-    )
-
-
-def as_text(words: str) -> str:
-    return NOT_TEXT.sub("\ufffd", words)
+    title, content = as_storable(title), as_storable(content)
+    event = perform(actor, "send_message", operation="notify.send", title=title, content=content)
+    return int(event["channels"])
 
 
 def list_channels(actor: Actor) -> Iterator[Channel]:
@@ -116,7 +110,9 @@ def remove_channel(actor: Actor, secret_store: SecretStore, name: str) -> None:
 def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> list[str]:
     """Sends a test to one, or to all, and waits. Returns their names, unless any failed."""
     authorize(actor, "channel.test", name)
-    refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
+    refs = {
+        each: _secret_ref(actor, each) for each in ([name] if name else revisions_of(actor, KIND))
+    }
     if not refs:
         raise Refusal("no_channel")
     errors = {
@@ -161,12 +157,7 @@ def _send(store: Store, claimed: Row, address: str) -> str | None:
     return delivery.error
 
 
-def _secret_refs(actor: Actor) -> dict[str, str]:
-    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=KIND)
-    return {row["name"]: row["secret_ref"] for row in rows}
-
-
 def _secret_ref(actor: Actor, name: str) -> str:
-    if secret_ref := _secret_refs(actor).get(name):
+    if secret_ref := secret_ref_of(actor, KIND, name):
         return secret_ref
     raise Refusal("channel_unknown", project_id=actor.project_id, name=name)

@@ -1,18 +1,14 @@
 """The texts of messages.toml and parts.toml, read when one is first needed."""
 
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from cronledger.model.errors.catalog import Listed
+from cronledger.model.tables import read_table
 
 
-@cache
 def texts_in(file_name: str) -> dict[str, Any]:
-    import tomllib  # here, as most commands send nothing
-
-    return tomllib.loads(Path(__file__).with_name(file_name).read_text("utf-8"))
+    return read_table(f"notifications/{file_name}")
 
 
 def names_in_words(names: Sequence[str], count: int, language: str) -> str:

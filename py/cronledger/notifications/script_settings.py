@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.canonical import as_storable
 from cronledger.model.errors.refusal import Refusal
-from cronledger.notifications.channels import as_text
 from cronledger.notifications.send.delivery import Message, deliver
 from cronledger.notifications.send.failures import Unfit, cause_of
 from cronledger.notifications.send.setting import Setting, service_of, setting_in
@@ -25,7 +25,7 @@ def send_with_setting(
         setting = _merged(actor, secret_store, given)
     except Unfit as unfit:
         raise Refusal("message_not_sent", cause=unfit) from None
-    message = Message(as_text(title), as_text(content))
+    message = Message(as_storable(title), as_storable(content))
     if error := deliver(setting.address, message, _WAITED_SECONDS).error:
         raise Refusal("message_not_sent", cause=cause_of(error))
 

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cronledger.keys.grant_key import GrantKey
+from cronledger.keys.kept_secrets import put_secret
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.context import NODE
 from cronledger.runtime.sandbox.building import is_withheld
 from cronledger.runtime.sandbox.grants import can_be_granted
 from cronledger.runtime.sandbox.project import own_files
-from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.sandboxes.read import grant_key_of
+from cronledger.store.policy import Actor, authorize, performing
 
 _NAME_OR_PATTERN = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]{0,254}")
 
@@ -74,43 +75,29 @@ def put_grants(
 ) -> bool:
     store, project = actor.store, {"project_id": actor.project_id}
     try:
-        with writing(store):
-            verdict = verdict_of(actor, "begin_secret_change", operation=operation, target=target)
-            if verdict["outcome"] == "allowed":
-                has_names = any(grant.kind == "variable" for grant in grants)
-                key = _kept_key(actor, secret_store) if has_names else GrantKey.new()
-                before = store.call("grant_count", **project)
-                store.call(
-                    "put_grants", grants_json=json.dumps([_row(key, each) for each in grants])
-                )
-                if store.call("grant_count", **project) == before:
-                    raise _Unchanged
+        with performing(actor, "begin_secret_change", operation=operation, target=target):
+            has_names = any(grant.kind == "variable" for grant in grants)
+            key = _kept_key(actor, secret_store) if has_names else GrantKey.new()
+            before = store.call("grant_count", **project)
+            store.call("put_grants", grants_json=json.dumps([_row(key, each) for each in grants]))
+            if store.call("grant_count", **project) == before:
+                raise _Unchanged
     except _Unchanged:
         return False
-    require_allowed(verdict)
     return True
 
 
 def _row(key: GrantKey, grant: Grant) -> list[object]:
     if grant.kind != "variable":
         return [*grant, None]
-    return [
-        grant.holder,
-        grant.kind,
-        key.digest(grant.text),
-        grant.is_granted,
-        key.seal(grant.text),
-    ]
+    return [*grant._replace(text=key.digest(grant.text)), key.seal(grant.text)]
 
 
 def _kept_key(actor: Actor, secret_store: SecretStore) -> GrantKey:
     """A node writes no secret while the salt of the Envs will do."""
-    found = GrantKey.of(
-        secret_store, actor.store.recall("project_sandboxes", project_id=actor.project_id)
-    )
+    found = grant_key_of(actor, secret_store)
     if found and (found.is_kept or actor.subject_id == NODE):
         return found
-    key, ref = found or GrantKey.new(), secret_store.next_ref(actor.project_id, "grant")
-    secret_store.write(ref, key.secret)
-    actor.store.call("put_secret", kind="grant", name="key", secret_ref=str(ref))
+    key = found or GrantKey.new()
+    put_secret(actor, secret_store, "grant", "key", key.secret)
     return key

@@ -39,12 +39,12 @@ def all_grants(actor: Actor, secret_store: SecretStore) -> defaultdict[str, Gran
     for row in actor.store.rows("grants", project_id=actor.project_id):
         rows[row["holder"]].append(row)
     has_names = any(row["sealed_name"] for each in rows.values() for row in each)
-    key = _key(actor, secret_store) if has_names else None
+    key = grant_key_of(actor, secret_store) if has_names else None
     found = {holder: Grants(each, key) for holder, each in rows.items()}
     return defaultdict(lambda: Grants((), key), found)
 
 
-def _key(actor: Actor, secret_store: SecretStore) -> GrantKey | None:
+def grant_key_of(actor: Actor, secret_store: SecretStore) -> GrantKey | None:
     project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
     return GrantKey.of(secret_store, project)
 
@@ -78,7 +78,7 @@ def users_of(variable: str, uses: list[Use]) -> list[Use]:
 def _asks(actor: Actor, secret_store: SecretStore) -> dict[str, set[tuple[str, bool]]]:
     """By asker: each name, with whether it was withheld."""
     rows, asks = list(actor.store.rows("asks", project_id=actor.project_id)), defaultdict(set)
-    if rows and (key := _key(actor, secret_store)):
+    if rows and (key := grant_key_of(actor, secret_store)):
         for row in rows:
             if name := key.name_in(row):
                 asks[row["asker"]].add((name, bool(row["is_withheld"])))

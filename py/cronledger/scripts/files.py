@@ -1,37 +1,27 @@
-"""A Project's scripts and config files, under the policy, with a record of each change."""
+"""A Project's scripts, under the policy, with a record of each change."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import MAX_FILE_BYTES, Folder, FolderEntry, Parts, parts_of
-from cronledger.model.hooks import HOOK_NAMES, hook_text
 from cronledger.model.line_ends import runnable
-from cronledger.model.syntax import require_syntax
 from cronledger.model.text import printable
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.sandbox.project import shares_its_folders
 from cronledger.scripts.recording import HELD, Recorder, Text, file_change, times_in_runs
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, auditing, authorize, may
+from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import writing
 
 # Where logins, tokens and keys are kept, and the panel's copies of the Envs.
-_CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
-_PANEL_CREDENTIALS = {
+CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
+PANEL_CREDENTIALS = {
     *"auth.json token.json grpc cookie.sh env.sh env.js env.py".split(),
     *"crontab.list dependence-proxy.sh".split(),
 }
 _MADE_AGAIN = ("node_modules", "__pycache__", ".pnpm-store")  # so they need no versions
-# The config folder is on every task's PYTHONPATH, and a shell will source a file of any name.
-# So all in it counts as code, except these. A folder with a dot may be a package's metadata.
-_DATA_FILE = re.compile(r"([^./]+/)*[^./][^/]*\.(json|ya?ml|toml|ini|txt|csv)")
-_NOT_MERE_DATA = re.compile(
-    r"auth|token|cookie|login|passw|secret|credential|session|(^|/)(bak/|env\.)"
-    r"|package(-lock)?\.json|tsconfig|pyproject|requirements|\.(sh|py|[cm]?js|ts)\."
-)
 
 
 class Scripts:
@@ -237,37 +227,6 @@ class Scripts:
         return self.actor.store.call(query, project_id=self.actor.project_id, path=path, **asked)
 
 
-class ConfigFiles:
-    """Whoever may not write code reaches only plain data, and so not config.sh's secrets."""
-
-    def __init__(self, actor: Actor, folder: Folder) -> None:
-        self._actor, self._folder = actor, folder
-
-    def names(self) -> list[str]:
-        authorize(self._actor, "config.read")
-        return [entry.name for entry in self._folder.entries([]) if not entry.is_folder]
-
-    def read(self, parts: Parts) -> bytes | None:
-        self._require_data(parts)
-        authorize(self._actor, "config.read", "/".join(parts))
-        return self._folder.read(parts)
-
-    def write(self, parts: Parts, data: bytes) -> None:
-        self._require_data(parts)
-        if (name := "/".join(parts)) in HOOK_NAMES:
-            authorize(self._actor, "config.write", name)
-            require_syntax(name, hook_text(name, data))
-        with file_change(self._actor, "config.write", parts):
-            self._actor.store.until_committed(self._folder.writing(parts, runnable(name, data)))
-
-    def _require_data(self, parts: Parts) -> None:
-        path = "/".join(parts).lower()
-        is_data = _DATA_FILE.fullmatch(path) and not _NOT_MERE_DATA.search(path)
-        if not (is_data or may(self._actor, "code.write")):
-            with auditing(self._actor, "config_file_is_not_data", "code.write", f"file {path}"):
-                raise Refusal("config_file_is_not_data")
-
-
 def scripts_of(actor: Actor, node_context: NodeContext) -> Scripts:
     folder = scripts_folder_of(actor, node_context)
     return Scripts(actor, folder, Recorder(actor, node_context.home))
@@ -279,18 +238,8 @@ def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
         raise Refusal("scripts_folder_unknown")
     require_own_folders(actor, node_context)
     config = config_folder(node_context.home, actor.project_id, scripts)
-    withheld = [config, *(config / name for name in _PANEL_CREDENTIALS), config.with_name("db")]
-    return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, node_context))
-
-
-def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
-    require_own_folders(actor, node_context)
-    config = config_folder(
-        node_context.home, actor.project_id, node_context.scripts_of(actor.project_id)
-    )
-    withheld = [*(config / name for name in _PANEL_CREDENTIALS), *_ours(actor, node_context)]
-    folder = Folder(config, _CREDENTIALS | _PANEL_CREDENTIALS, withheld)
-    return ConfigFiles(actor, folder)
+    withheld = [config, *(config / name for name in PANEL_CREDENTIALS), config.with_name("db")]
+    return Folder(scripts, CREDENTIALS, withheld + own_paths(actor, node_context))
 
 
 def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
@@ -302,7 +251,7 @@ def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
         raise Refusal("folder_is_the_first_projects", project_id=actor.project_id)
 
 
-def _ours(actor: Actor, node_context: NodeContext) -> list[Path]:
+def own_paths(actor: Actor, node_context: NodeContext) -> list[Path]:
     """An owner may have put the home or the store among the scripts."""
     if actor.store.is_postgres:
         return [node_context.home.path]

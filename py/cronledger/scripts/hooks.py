@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
-from cronledger.keys.kept_secrets import put_secrets, revisions_of
+from cronledger.keys.kept_secrets import put_secrets, revisions_of, secret_ref_of
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
@@ -128,13 +128,8 @@ def hook_revisions(actor: Actor) -> dict[str, int]:
 def hook_history(actor: Actor) -> Iterator[HookRevision]:
     authorize(actor, "task.read")
     for row in actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND):
-        yield {
-            "name": row["name"],
-            "revision": row["revision"],
-            "operation": row["operation"],
-            "created_by": row["created_by"],
-            "created_at_ms": row["created_at_ms"],
-        }
+        del row["secret_ref"]
+        yield cast(HookRevision, row)
 
 
 def show_hook(
@@ -142,9 +137,7 @@ def show_hook(
 ) -> str:
     """The reading is audited."""
     perform(actor, "begin_secret_change", operation="hook.read", target=name)
-    rows = actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND)
-    refs = {row["revision"]: row["secret_ref"] for row in rows if row["name"] == name}
-    if secret_ref := refs.get(revision or max(refs, default=0)):
+    if secret_ref := secret_ref_of(actor, _KIND, name, revision):
         return Hook.from_bytes(secret_store.read(secret_ref)).text
     if revision:
         raise Refusal("hook_revision_unknown", name=name, revision=revision)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +10,7 @@ from cronledger.keys.home import Home
 from cronledger.model.folder import MAX_FILE_BYTES, Parts
 from cronledger.scripts.texts import Texts
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.policy import Actor, performing
 
 _AUDITED_BYTES = 255
 HELD = ("kept", "outdated")  # the states of an edit that pulls leave alone
@@ -25,16 +24,10 @@ class Text(NamedTuple):
     written_at_ms: int | None = None
 
 
-@contextmanager
-def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[Row]:
+def file_change(actor: Actor, operation: str, parts: Parts) -> AbstractContextManager[Row]:
     """The block runs if it is allowed. If it fails, no event is kept."""
     path = "/".join(parts).encode()[-_AUDITED_BYTES:].decode(errors="ignore")
-    with writing(actor.store):
-        verdict = verdict_of(actor, "record_file_change", operation=operation, path=path)
-        if verdict["outcome"] == "allowed":
-            yield verdict
-            return
-    require_allowed(verdict)
+    return performing(actor, "record_file_change", operation=operation, path=path)
 
 
 def times_in_runs(actor: Actor, subscription_id: int, times: Collection[int | None]) -> set[int]:

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts
@@ -113,14 +113,13 @@ def differences(scripts: Scripts, parts: Parts, old: int, new: int | None) -> li
 def edits(actor: Actor, subscription_id: int | None = None) -> list[Edit]:
     """Those that ask for a choice come first."""
     authorize(actor, "script.read")
-    rows = list(actor.store.rows("script_edits", project_id=actor.project_id))
-    rows.sort(key=lambda row: row["state"] in ("kept", "released"))
-    return [_edit(actor, row) for row in rows if subscription_id in (None, row["subscription_id"])]
+    asked = {"project_id": actor.project_id, "subscription_id": subscription_id, "path": None}
+    return list(map(_edit, actor.store.rows("script_edit_overview", **asked)))
 
 
 def edit_of(scripts: Scripts, parts: Parts) -> Edit | None:
-    rows = _rows(scripts, "script_edit", path="/".join(parts))
-    return _edit(scripts.actor, rows[0]) if rows else None
+    rows = _rows(scripts, "script_edit_overview", path="/".join(parts), subscription_id=None)
+    return _edit(rows[0]) if rows else None
 
 
 def _rows(scripts: Scripts, query: str, **asked: object) -> list[Row]:
@@ -140,33 +139,11 @@ def _digest_on_disk(scripts: Scripts, parts: Parts) -> str | None:
 
 
 def _version(row: Row, digest_on_disk: str | None) -> Version:
-    return Version(
-        path=row["path"],
-        version=row["version"],
-        origin=row["origin"],
-        size=row["size"],
-        digest=row["digest"],
-        written_at_ms=row["written_at_ms"],
-        kept_by=row["kept_by"],
-        kept_at_ms=row["kept_at_ms"],
-        is_current=row["digest"] == digest_on_disk,
-    )
+    return cast(Version, row | {"is_current": row["digest"] == digest_on_disk})
 
 
-def _edit(actor: Actor, row: Row) -> Edit:
-    def version_with(digest: str | None) -> int | None:
-        asked = {"project_id": actor.project_id, "path": row["path"], "digest": digest or ""}
-        return actor.store.call("script_version_with_text", **asked).get("version")
-
-    return Edit(
-        path=row["path"],
-        subscription=row["subscription_id"],
-        state=row["state"],
-        version=version_with(row["digest"]),
-        upstream_version=version_with(row["upstream"]),
-        is_gone_upstream=row["upstream"] == "",
-        changed_at_ms=row["changed_at_ms"],
-    )
+def _edit(row: Row) -> Edit:
+    return cast(Edit, row | {"is_gone_upstream": bool(row["is_gone_upstream"])})
 
 
 def _lines(data: bytes) -> Iterator[str]:

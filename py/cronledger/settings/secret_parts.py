@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cronledger.keys.kept_secrets import put_secret
+from cronledger.keys.kept_secrets import put_secret, secret_ref_of
 from cronledger.keys.secret_store import LOST, SecretStore
 from cronledger.model.endpoints import HIDDEN_LOGIN, parse_mirror, parse_proxy, with_login
 from cronledger.model.errors.catalog import PhrasedError
@@ -62,8 +62,7 @@ def keep_secret(actor: Actor, secret_store: SecretStore, event: Row, name: str, 
 
 def whole_value(actor: Actor, secret_store: SecretStore, name: str) -> str:
     """A URL with its login, or the key itself. Empty if it is not set. Never show it."""
-    rows = actor.store.rows("settings", project_id=actor.project_id)
-    row = {each["name"]: each for each in rows}[name]
+    row = actor.store.call("setting", project_id=actor.project_id, name=name)
     secret = _secret_of(actor, secret_store, row)
     return secret if row["kind"] == "key" else with_login(row["value"] or "", secret)
 
@@ -73,8 +72,5 @@ def _host(kind: str, text: str) -> str:
 
 
 def _secret_of(actor: Actor, secret_store: SecretStore, setting: Row) -> str:
-    if not setting["secret_name"]:
-        return ""
-    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=_KIND)
-    refs = {row["name"]: row["secret_ref"] for row in rows}
-    return secret_store.read(refs[setting["secret_name"]]).decode()
+    secret_ref = setting["secret_name"] and secret_ref_of(actor, _KIND, setting["secret_name"])
+    return secret_store.read(secret_ref).decode() if secret_ref else ""

@@ -57,39 +57,31 @@ def project_zone(actor: Actor) -> ZoneInfo:
 
 def project_pattern(actor: Actor) -> str | None:
     """The one by which a run fails, unless its task has its own."""
-    rows = actor.store.rows("settings", project_id=actor.project_id)
-    pattern: str | None = {row["name"]: row["value"] for row in rows}["fail-on"]
+    pattern: str | None = _row(actor, "fail-on")["value"]
     return None if pattern == OFF else pattern
 
 
 def list_settings(actor: Actor) -> list[Setting]:
     authorize(actor, "task.read")
     zone = project_zone(actor).key
-
-    def value_of(row: Row) -> str | None:
-        if row["kind"] == "timezone" and not row["value"]:
-            return zone
-        return _shown(row["kind"], row)
-
     return [
-        {
-            "name": row["name"],
-            "value": value_of(row),
-            "is_set": bool(row["is_set"]),
-            "revision": row["revision"],
-            "meaning": row["meaning"],
-        }
+        Setting(
+            name=row["name"],
+            value=(row["value"] or zone) if row["kind"] == "timezone" else _shown(row),
+            is_set=bool(row["is_set"]),
+            revision=row["revision"],
+            meaning=row["meaning"],
+        )
         for row in actor.store.rows("settings", project_id=actor.project_id)
     ]
 
 
 def setting_history(actor: Actor) -> Iterator[SettingRevision]:
     authorize(actor, "task.read")
-    kinds = _kinds(actor)
     for row in actor.store.rows("setting_history", project_id=actor.project_id):
         yield {
             "name": row["name"],
-            "value": _shown(kinds[row["name"]], row),
+            "value": _shown(row),
             "revision": row["revision"],
             "created_by": row["created_by"],
             "created_at_ms": row["created_at_ms"],
@@ -103,7 +95,7 @@ def set_setting(
     authorize(actor, "setting.set", name)
     before = list_settings(actor)
     set_settings(actor, {name: text}, secret_store=secret_store)
-    after = _setting(actor, name)
+    after = next(each for each in list_settings(actor) if each["name"] == name)
     return after, after not in before
 
 
@@ -135,15 +127,15 @@ def set_settings(
 def _changes(
     actor: Actor, secret_store: SecretStore | None, texts: Mapping[str, str | None]
 ) -> Iterator[tuple[str, Parts]]:
-    rows = {row["name"]: row for row in actor.store.rows("settings", project_id=actor.project_id)}
     for name, text in texts.items():
-        if text is None or name not in rows or rows[name]["kind"] not in CODE_KINDS:
+        row = _row(actor, name)
+        if text is None or row["kind"] not in CODE_KINDS:
             yield name, Parts(checked_value(actor, name, text))
             continue
         assert secret_store
         authorize(actor, "setting.set", name)  # before any secret is read
         with _refusing(name):
-            change = change_of(actor, secret_store, rows[name], text)
+            change = change_of(actor, secret_store, row, text)
         if change:
             yield name, change
 
@@ -162,25 +154,21 @@ def _refusing(name: str) -> Iterator[None]:
 
 def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
     """As the store keeps it."""
-    kinds = _kinds(actor)
-    if name not in kinds:
-        raise Refusal("setting_is_known")
-    if kinds[name] == "pattern" and text is not None:
+    kind = _row(actor, name)["kind"]
+    if kind == "pattern" and text is not None:
         with _refusing(name):
             return checked_pattern(text)
-    return None if text is None else _stored(name, kinds[name], text.strip())
+    return None if text is None else _stored(name, kind, text.strip())
 
 
-def _setting(actor: Actor, name: str) -> Setting:
-    return next(setting for setting in list_settings(actor) if setting["name"] == name)
+def _row(actor: Actor, name: str) -> Row:
+    if row := actor.store.call("setting", project_id=actor.project_id, name=name):
+        return row
+    raise Refusal("setting_is_known")
 
 
-def _kinds(actor: Actor) -> dict[str, str]:
-    rows = actor.store.rows("settings", project_id=actor.project_id)
-    return {row["name"]: row["kind"] for row in rows}
-
-
-def _shown(kind: str, row: Row) -> str | None:
+def _shown(row: Row) -> str | None:
+    kind = row["kind"]
     value: str | None = row["value"]
     if value and kind in CODE_KINDS:
         return shown(kind, value, has_secret=bool(row["secret_name"]))

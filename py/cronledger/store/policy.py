@@ -98,6 +98,16 @@ def perform(actor: Actor, routine: str, *, operation: str, **arguments: object) 
     return verdict
 
 
+@contextmanager
+def performing(actor: Actor, routine: str, *, operation: str, **arguments: object) -> Iterator[Row]:
+    """Calls the routine, and runs the block in the same transaction if the policy allows it."""
+    with writing(actor.store):
+        verdict = verdict_of(actor, routine, operation=operation, **arguments)
+        if verdict["outcome"] == "allowed":
+            yield verdict
+    require_allowed(verdict)
+
+
 def verdict_of(actor: Actor, routine: str, *, operation: str, **arguments: object) -> Row:
     """The same, within the caller's transaction."""
     asked = {"subject_id": actor.subject_id, "project_id": actor.project_id, "operation": operation}

@@ -78,8 +78,8 @@ class PulledCheckout:
         due = _due(self.actor)
         moves = [
             move
-            for move in list(self.actor.store.rows("pull_moves", **key_of(self.head)))
-            if move["is_pending"] and move["is_folder"] != self._is_file
+            for move in list(self.actor.store.rows("pending_moves", **key_of(self.head)))
+            if move["is_folder"] != self._is_file
             if not move["is_shared"] and move["old_path"] not in due
         ]
         left = [self._checkout(move["old_path"]) for move in moves]

@@ -233,11 +233,7 @@ class CheckoutWriter(ExitStack):
             self._listed = listed
 
     def _sync(self) -> None:
-        """One call, where a sync of each file would take seconds."""
-        top = self.checkout.root.path / self.checkout.kind
-        with self._programs.run(["sync", "-f", top]) as ended:
-            if ended.status:
-                raise Refusal("io_failed", cause=ended.errors.strip())
+        self._programs.sync_disk(self.checkout.root.path / self.checkout.kind)
 
 
 def _folder_at(descriptor: int) -> Folder:

@@ -69,11 +69,9 @@ class Differences:
                 data = self._whole_lines(file.body + skipped, file.end, room, lines_left)
                 lines = data.decode(errors="replace").removesuffix("\n").split("\n")
                 parts.append((file, lines))
-                start, room, lines_left = (
-                    start + len(data),
-                    room - len(data),
-                    lines_left - len(lines),
-                )
+                start += len(data)
+                room -= len(data)
+                lines_left -= len(lines)
             passed += size
         return Piece(parts, None)
 

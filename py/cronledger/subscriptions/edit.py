@@ -45,10 +45,10 @@ class SubscriptionEdit:
 
     spec: Mapping[str, Any]  # by the names in spec_json. The URL may have credentials.
     options: Mapping[str, Any]  # by the names of the columns
-    source: Mapping[str, str]  # by the names of Source's fields
+    source: Mapping[str, str]  # by the names of Remote's fields
 
     def __repr__(self) -> str:
-        return "Edit(…)"
+        return "SubscriptionEdit(…)"
 
 
 def subscribe(

@@ -31,7 +31,7 @@ def given_by_pulls(actor: Actor, key: Row) -> Mapping[int, GivenSchedules]:
     return defaultdict(lambda: _grouped([]), given)
 
 
-def stand_ins(actor: Actor, key: Row) -> GivenSchedules:
+def stand_in_schedules(actor: Actor, key: Row) -> GivenSchedules:
     """Of the tasks that still have the default schedule, or none, as a pull left them."""
     return _grouped(list(actor.store.rows("stand_in_schedules", **key)))
 

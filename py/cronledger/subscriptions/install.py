@@ -84,10 +84,7 @@ class FileInstaller:
         """Before the store is told: all that could fail for lack of room."""
         if self.stale:
             self._decide([])
-            # One call, where a sync of each file would take seconds.
-            with programs.run(["sync", "-f", self._scripts.path]) as ended:
-                if ended.status:
-                    raise Refusal("io_failed", cause=ended.errors.strip())
+            programs.sync_disk(self._scripts.path)
 
     def follow_with_edits(self, moves: Sequence[Row]) -> None:
         """Before the files move, while the owner's texts are still where they were left."""

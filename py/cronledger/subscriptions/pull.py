@@ -16,10 +16,7 @@ from cronledger.subscriptions.paths import pull_log_path
 from cronledger.subscriptions.pull_attempt import Attempt
 from cronledger.subscriptions.pull_outcome import PullOutcome
 from cronledger.subscriptions.ql_lines import keep_ql_line
-from cronledger.subscriptions.read import (
-    head_named,
-    key_of,
-)
+from cronledger.subscriptions.read import head_named, key_of
 
 _OF_ANOTHER_LINE = (
     "pull_runs_alone",

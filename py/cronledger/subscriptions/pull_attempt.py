@@ -17,8 +17,7 @@ from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.node.orphans import CUT_OFF
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.policy import Actor, performing
 from cronledger.subscriptions.checkout_updates import PulledCheckout
 from cronledger.subscriptions.edit import QL_ALIAS, place_of
 from cronledger.subscriptions.fetch.download import download, local_path
@@ -36,7 +35,7 @@ from cronledger.subscriptions.read import (
     FILE_KIND,
     head_named,
     key_of,
-    pull_history,
+    pulled_commits,
     source_to_fetch,
 )
 from cronledger.subscriptions.unmatched import note_unmatched
@@ -109,9 +108,11 @@ class Attempt:
                 if header.fault:
                     self.say(f"No task for {path}, whose schedule cannot be read: {header.fault}.")
         if is_news or waiting != head["waiting_commit"]:
-            commits = [each["commit"] for each in pull_history(self.actor, head)]
-            newest = list(dict.fromkeys(commits))[:_COMMITS_KEPT]
-            kept = [*newest, waiting, head["pinned_commit"]]
+            kept = [
+                *pulled_commits(self.actor, head)[:_COMMITS_KEPT],
+                waiting,
+                head["pinned_commit"],
+            ]
             repository.keep_only(set(filter(None, kept)))
         outcome = outcome_of(
             self.actor, head["subscription_id"], installer, waiting, unmatched, is_news=is_news
@@ -124,7 +125,7 @@ class Attempt:
         """Returns the paths of the files that are to go."""
         store, key = self.actor.store, key_of(self.head)
         retired = [row["script"] for row in store.rows("scripts_to_remove", **key)]
-        moves = [move for move in store.rows("pull_moves", **key) if move["is_pending"]]
+        moves = list(store.rows("pending_moves", **key))
         installer.follow_with_edits(moves)
         return Mover(scripts, plan.files, retired, self.say).follow(moves, plan.folder)
 
@@ -184,26 +185,23 @@ class Attempt:
     def _reconcile(self, plan: Plan, content_digest: bytes, source: Remote) -> None:
         actor, subscription_id = self.actor, self.head["subscription_id"]
         operation = "subscription.refresh" if actor.subject_id == NODE else "subscription.pull"
-        with _saying_why_none_is_found(plan), writing(actor.store):
-            target = str(subscription_id)
-            verdict = verdict_of(actor, "begin_change_set", operation=operation, target=target)
-            if verdict["outcome"] == "allowed":
-                actor.store.call(
-                    "reconcile_pull",
-                    project_id=actor.project_id,
-                    attempt_id=self.attempt["attempt_id"],
-                    commit_id=plan.commit,
-                    folder=plan.folder,
-                    content_digest=content_digest,
-                    scripts_json=json.dumps(list(plan.listed_scripts(subscription_id))),
-                    files_json=json.dumps(
-                        [[path, file.digest] for path, file in plan.files.items()]
-                    ),
-                )
-                if not (plan.scripts or self._can_do_without_scripts(plan, source)):
-                    raise Refusal("filter_matches_nothing", cause=plan.unmatched[0].phrase)
-                actor.store.call("seal_change_set", event_id=verdict["event_id"])
-        require_allowed(verdict)
+        begun = performing(
+            actor, "begin_change_set", operation=operation, target=str(subscription_id)
+        )
+        with _saying_why_none_is_found(plan), begun as event:
+            actor.store.call(
+                "reconcile_pull",
+                project_id=actor.project_id,
+                attempt_id=self.attempt["attempt_id"],
+                commit_id=plan.commit,
+                folder=plan.folder,
+                content_digest=content_digest,
+                scripts_json=json.dumps(list(plan.listed_scripts(subscription_id))),
+                files_json=json.dumps([[path, file.digest] for path, file in plan.files.items()]),
+            )
+            if not (plan.scripts or self._can_do_without_scripts(plan, source)):
+                raise Refusal("filter_matches_nothing", cause=plan.unmatched[0].phrase)
+            actor.store.call("seal_change_set", event_id=event["event_id"])
 
     def _can_do_without_scripts(self, plan: Plan, source: Remote) -> bool:
         """Some are pulled for their helper files, or for a checkout that a line or a hook uses."""
@@ -220,9 +218,8 @@ class Attempt:
             run_hook(self.actor, self.node_context, envs_ref, (which, text), programs, self.say)
 
     def _stop_if_asked(self) -> None:
-        for each in list(self.actor.store.rows("pull_attempts", **key_of(self.attempt))):
-            if each["attempt_id"] == self.attempt["attempt_id"] and each["stop_requested"]:
-                raise Refusal("pull_was_stopped")
+        if self.actor.store.call("attempt_to_stop", attempt_id=self.attempt["attempt_id"]):
+            raise Refusal("pull_was_stopped")
 
 
 @contextmanager

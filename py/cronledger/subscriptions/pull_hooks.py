@@ -33,18 +33,11 @@ def run_hook(
     say: Callable[[str], None],
 ) -> None:
     which, text = hook
-    panel_folders, project_id = (
-        PanelFolders(node_context.home, node_context.run_as),
-        actor.project_id,
-    )
-    secret_store, scripts = (
-        node_context.secret_store_of(actor.store),
-        node_context.scripts_of(project_id),
-    )
-    run_env = run_environment_of(
-        ProjectFiles(project_id, secret_store, panel_folders, scripts, node_context.run_as),
-        envs_ref,
-    )
+    project_id, account = actor.project_id, node_context.run_as
+    secret_store = node_context.secret_store_of(actor.store)
+    folders, scripts = PanelFolders(node_context.home, account), node_context.scripts_of(project_id)
+    files = ProjectFiles(project_id, secret_store, folders, scripts, account)
+    run_env = run_environment_of(files, envs_ref)
     run_env = replace(run_env.with_config_only(), time_limit_ms=None)  # a pull has its own
     masker = Maskers().new(secret_store, envs_ref, run_env.hooks)
     spec = spec_of_shell_text(f'cd "$QL_DIR"\n{text}')

@@ -1,7 +1,7 @@
 """What a pull has done, as a record and as the lines of its log."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.given_schedules import GivenSchedules, given_by_pulls, schedule_lines
@@ -47,7 +47,6 @@ def outcome_of(
     def scripts(change: str) -> list[str]:
         return [row["script"] for row in changes if row["change"] == change]
 
-    moves = list(actor.store.rows("pull_moves", **key_of(head)))
     status = "pulled" if is_news else "unchanged"
     return PullOutcome(
         status="waiting" if waiting else status,
@@ -58,11 +57,7 @@ def outcome_of(
         added=scripts("add"),
         retired=scripts("archive"),
         restored=scripts("restore"),
-        moved=[
-            Move(old=move["old_path"], new=move["new_path"])
-            for move in moves
-            if move["pull_no"] == asked["pull_no"]
-        ],
+        moved=cast(list[Move], list(actor.store.rows("pull_moves", **asked))),
         unscheduled=unscheduled_scripts(actor, head),
         **given_by_pulls(actor, key_of(head))[asked["pull_no"]],
         files_written=installer.files_written,

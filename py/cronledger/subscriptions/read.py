@@ -141,17 +141,7 @@ def pull_history(actor: Actor, head: Row) -> Iterator[Pull]:
     """The newest first."""
     given = given_by_pulls(actor, key_of(head))
     for row in actor.store.rows("pull_history", **key_of(head)):
-        yield Pull(
-            pull=row["pull_no"],
-            commit=row["commit_id"],
-            pulled_by=row["pulled_by"],
-            pulled_at_ms=row["pulled_at_ms"],
-            scripts=row["script_count"],
-            added=row["added"],
-            retired=row["retired"],
-            restored=row["restored"],
-            **given[row["pull_no"]],
-        )
+        yield cast(Pull, {**row, **given[row["pull"]]})
 
 
 def unscheduled_scripts(actor: Actor, head: Row) -> list[str]:
@@ -162,15 +152,18 @@ def unscheduled_scripts(actor: Actor, head: Row) -> list[str]:
 
 def commit_named(actor: Actor, head: Row, prefix: str) -> str:
     """Of those that were pulled, or that wait."""
-    known = {pull["commit"] for pull in pull_history(actor, head)} | {head["waiting_commit"]}
+    known = {*pulled_commits(actor, head), head["waiting_commit"]}
     found = [commit for commit in known if commit and commit.startswith(prefix.lower())]
     if len(found) != 1 or len(prefix) < 4:
         raise Refusal("commit_unknown", subscription=head["subscription_id"])
     return str(found[0])
 
 
+def pulled_commits(actor: Actor, head: Row) -> list[str]:
+    """Lists each commit once, with the one that was pulled last first."""
+    return [row["commit_id"] for row in actor.store.rows("pulled_commits", **key_of(head))]
+
+
 def earlier_commit(actor: Actor, head: Row) -> str | None:
-    """What ran before the present commit was first pulled, so each rollback goes further back."""
-    commits = [pull["commit"] for pull in pull_history(actor, head)][::-1]
-    place = commits.index(head["commit_id"]) if commits else 0
-    return commits[place - 1] if place else None
+    found = actor.store.call("earlier_commit", commit_id=head["commit_id"], **key_of(head))
+    return found.get("commit_id")

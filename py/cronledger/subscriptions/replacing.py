@@ -161,7 +161,7 @@ class Replacing:
 
 def _steps_of(path: str, moves: Sequence[Row]) -> Iterator[tuple[str, bool]]:
     """Each new path, and whether another subscription stays at the one before it."""
-    for move in sorted(moves, key=lambda move: (move["pull_no"], not move["is_folder"])):
+    for move in moves:
         old = move["old_path"]
         if path == old or (move["is_folder"] and path.startswith(f"{old}/")):
             path = move["new_path"] + path.removeprefix(old)

@@ -254,12 +254,9 @@ def lost_secrets(secret_store: SecretStore) -> Iterator[Refusal]:
     """Why each secret that a run may need cannot be read."""
     if secret_store.is_external:
         return
-    store = secret_store.store
-    refs = [project["envs_ref"] for project in store.rows("projects_to_back_up")]
-    refs += [line["secret_ref"] for line in store.rows("all_kept_secrets")]
-    for secret_ref in filter(None, refs):
+    for secret in list(secret_store.store.rows("secrets_to_back_up")):
         try:
-            secret_store.read_through(secret_ref)
+            secret_store.read_through(secret["secret_ref"])
         except Refusal as refusal:
             yield refusal
 

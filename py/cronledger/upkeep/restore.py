@@ -20,11 +20,7 @@ from cronledger.model.scripts import data_folder_of, is_writable
 from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.upkeep.backup import MANIFEST, Manifest
 from cronledger.upkeep.missing_libraries import RESTORED_MARK
-from cronledger.upkeep.project_files import (
-    BESIDE_SCRIPTS,
-    SCRIPTS_IN_A_SANDBOX,
-    sandboxes_folder,
-)
+from cronledger.upkeep.project_files import BESIDE_SCRIPTS, SCRIPTS_IN_A_SANDBOX, sandboxes_folder
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
 
 

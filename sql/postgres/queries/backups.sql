@@ -6,6 +6,12 @@ select * from own_backup_state;
 -- name: projects_to_back_up
 select * from projects_to_back_up order by project_id;
 
+-- name: secrets_to_back_up
+-- Every secret that a run may need.
+select envs_ref as secret_ref from projects_to_back_up where envs_ref is not null
+union all
+select secret_ref from newest_secrets where kind <> 'environment';
+
 -- name: put_backup_schedule
 select * from put_backup_schedule(:event_id, :schedule, :timezone, :folder, :keep, :passphrase_id);
 

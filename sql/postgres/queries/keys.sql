@@ -27,6 +27,13 @@ select require_every_secret_in_sight();
 select name, revision, secret_ref, operation, created_by, created_at_ms from own_secrets
 where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
 
+-- name: secret_revision
+-- With no revision it is the newest.
+select secret_ref from own_secrets
+where project_id = :project_id and kind = :kind and name = :name
+  and revision = coalesce(cast(:revision as bigint), revision)
+order by revision desc limit 1;
+
 -- name: begin_secret_change
 select * from begin_secret_change(:event_id, :project_id, :operation, :target);
 

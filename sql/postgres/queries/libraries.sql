@@ -5,7 +5,13 @@ select kind, name from own_libraries_to_install
 where project_id = :project_id order by kind, is_supplied desc, name;
 
 -- name: libraries_and_their_origins
-select kind, name, is_usual from own_libraries_to_install where project_id = :project_id;
+-- A name with no version may be installed as the version that the panel's image had.
+select
+    kind, listed.name, created_by, created_at_ms, coalesce(coming.name, listed.name) as installed_as,
+    coalesce(is_usual, false) as is_usual
+from current_libraries as listed
+left join own_libraries_to_install as coming using (project_id, kind, package)
+where project_id = :project_id order by kind, listed.name;
 
 -- name: order_usual_libraries
 select * from order_usual_libraries(:event_id, :project_id);

@@ -72,22 +72,18 @@ select digest from spent_script_texts;
 select finish_script_change();
 
 -- name: script_versions
-select * from script_version_history
+select path, version, origin, size, digest, written_at_ms, kept_by, kept_at_ms
+from script_version_history
 where project_id = :project_id and path = :path and version < :before
 order by version desc limit :most;
 
 -- name: newest_script_versions
 -- Of each script, whether or not it is still there.
-select * from (
+select path, version, origin, size, digest, written_at_ms, kept_by, kept_at_ms from (
     select *, row_number() over (partition by path order by version desc) as turn
     from script_version_history where project_id = :project_id
 ) as kept
 where turn = 1 order by kept_at_ms desc, path limit :most offset :skipped;
-
--- name: script_version_with_text
-select * from script_version_history
-where project_id = :project_id and path = :path and digest = :digest
-order by version desc limit 1;
 
 -- name: script_owner
 select subscription_id from script_claims where project_id = :project_id and path = :path
@@ -105,6 +101,24 @@ select * from readable_script_edits where project_id = :project_id order by path
 
 -- name: script_edit
 select * from readable_script_edits where project_id = :project_id and path = :path;
+
+-- name: script_edit_overview
+-- A null subscription or path is any. Those that ask for a choice come first.
+select
+    path, subscription_id as subscription, state,
+    (
+        select max(version) from script_version_history
+        where project_id = :project_id and path = edit.path and digest = edit.digest
+    ) as version,
+    (
+        select max(version) from script_version_history
+        where project_id = :project_id and path = edit.path and digest = edit.upstream
+    ) as upstream_version,
+    coalesce(upstream = '', false) as is_gone_upstream, changed_at_ms
+from readable_script_edits as edit
+where project_id = :project_id and path = coalesce(:path, path)
+  and subscription_id = coalesce(cast(:subscription_id as bigint), subscription_id)
+order by state in ('kept', 'released'), path;
 
 -- name: times_in_runs
 -- Those of these instants at which a script of the subscription was running.

@@ -27,9 +27,28 @@ select * from pull_schedules where project_id = :project_id and subscription_id 
 select * from attempt_history where project_id = :project_id and subscription_id = :subscription_id
 order by attempt_id desc;
 
+-- name: attempt_to_stop
+select attempt_id from attempt_history where attempt_id = :attempt_id and stop_requested;
+
 -- name: pull_history
-select * from pull_history where project_id = :project_id and subscription_id = :subscription_id
+select
+    pull_no as pull, commit_id as "commit", pulled_by, pulled_at_ms, script_count as scripts, added,
+    retired, restored
+from pull_history where project_id = :project_id and subscription_id = :subscription_id
 order by pull_no desc;
+
+-- name: pulled_commits
+select commit_id from pull_history where project_id = :project_id and subscription_id = :subscription_id
+group by commit_id order by max(pull_no) desc;
+
+-- name: earlier_commit
+-- What ran before this commit was first pulled, so that each rollback goes further back.
+select commit_id from pull_history
+where project_id = :project_id and subscription_id = :subscription_id and pull_no < (
+    select min(pull_no) from pull_history
+    where project_id = :project_id and subscription_id = :subscription_id and commit_id = :commit_id
+)
+order by pull_no desc limit 1;
 
 -- name: pull_changes
 select change, script, task_id from pull_change_history
@@ -37,8 +56,15 @@ where project_id = :project_id and subscription_id = :subscription_id and pull_n
 order by change, script;
 
 -- name: pull_moves
-select * from pull_move_history where project_id = :project_id and subscription_id = :subscription_id
-order by pull_no, old_path;
+select old_path as old, new_path as new from pull_move_history
+where project_id = :project_id and subscription_id = :subscription_id and pull_no = :pull_no
+order by old_path;
+
+-- name: pending_moves
+-- In the order in which a path passes through them.
+select * from pull_move_history
+where project_id = :project_id and subscription_id = :subscription_id and is_pending
+order by pull_no, is_folder desc, old_path;
 
 -- name: subscription_place
 select place from subscription_sandboxes

@@ -6,6 +6,12 @@ select * from backup_state;
 -- name: projects_to_back_up
 select * from projects_to_back_up order by project_id;
 
+-- name: secrets_to_back_up
+-- Every secret that a run may need.
+select envs_ref as secret_ref from projects_to_back_up where envs_ref is not null
+union all
+select secret_ref from current_secrets;
+
 -- name: put_backup_schedule
 insert into put_backup_schedule
 values (:event_id, :subject_id, :schedule, :timezone, :folder, :keep, :passphrase_id);

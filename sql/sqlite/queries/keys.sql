@@ -33,6 +33,13 @@ from current_secrets order by project_id, kind, name;
 select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history
 where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
 
+-- name: secret_revision
+-- With no revision it is the newest.
+select secret_ref from secret_history
+where project_id = :project_id and kind = :kind and name = :name
+  and revision = coalesce(cast(:revision as bigint), revision)
+order by revision desc limit 1;
+
 -- name: begin_secret_change
 insert into begin_secret_change values (:event_id, :subject_id, :project_id, :operation, :target);
 select * from audit_events where event_id = :event_id;

@@ -5,7 +5,13 @@ select kind, name from libraries_to_install
 where project_id = :project_id order by kind, is_supplied desc, name;
 
 -- name: libraries_and_their_origins
-select kind, name, is_usual from libraries_to_install where project_id = :project_id;
+-- A name with no version may be installed as the version that the panel's image had.
+select
+    kind, listed.name, created_by, created_at_ms, coalesce(coming.name, listed.name) as installed_as,
+    coalesce(is_usual, false) as is_usual
+from current_libraries as listed
+left join libraries_to_install as coming using (project_id, kind, package)
+where project_id = :project_id order by kind, listed.name;
 
 -- name: order_usual_libraries
 insert into order_usual_libraries values (:event_id, :subject_id, :project_id);

@@ -186,5 +186,5 @@ class _Work(NamedTuple):
         bundle = merged(self.secret_store.open(base["secret_ref"]), self.rows, self.decision.salt)
         bundle.take_details(self.details)
         bundle.check()
-        self.secret_store.keep(ref, bundle)
+        self.secret_store.write(ref, bundle.to_bytes())
         return base

@@ -22,6 +22,7 @@ from cronledger.cli.common.options import FILE, with_options, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.sandboxes import open_further, path_options, take_paths
+from cronledger.model.ssh_keys import read_key_file
 from cronledger.sandboxes.read import holder_of_subscription
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
@@ -62,33 +63,26 @@ _SWITCHES = {
     ),
     "--review/--no-review": ("needs_review", "Let each new commit wait for `approve`."),
 }
+_key_option = click.option(
+    "--ssh-key", type=FILE, metavar="FILE", help="A private key. Default: the setting ssh-key."
+)
+_trusted_option = click.option(
+    "--trusted/--no-trusted",
+    default=None,
+    help="Run its scripts in no sandbox, with every variable. Default: no.",
+)
 
 
 def _options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
+    texts = [
         click.option(flag, f"given_{flag[2:]}", type=TEXT, metavar=metavar, help=text)
         for flag, (metavar, text) in (_SPEC | _SOURCE).items()
     ]
-    options.append(
-        click.option(
-            "--ssh-key",
-            type=FILE,
-            metavar="FILE",
-            help="A private key. Default: the setting ssh-key.",
-        )
-    )
-    options += [
+    switches = [
         click.option(flags, key, default=None, help=text)
         for flags, (key, text) in _SWITCHES.items()
     ]
-    options.append(
-        click.option(
-            "--trusted/--no-trusted",
-            default=None,
-            help="Run its scripts in no sandbox, with every variable. Default: no.",
-        )
-    )
-    return with_options(path_options(command), options)
+    return with_options(path_options(command), [*texts, _key_option, *switches, _trusted_option])
 
 
 def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> SubscriptionEdit:
@@ -100,7 +94,7 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Subscript
     if "username" in source:
         source["password"] = read_password("Password") if source["username"] else ""
     if ssh_key:
-        source["private_key"] = ssh_key.read_bytes().decode("utf-8-sig", errors="surrogateescape")
+        source["private_key"] = read_key_file(ssh_key)
     switches = {key: given[key] for key, _ in _SWITCHES.values() if given[key] is not None}
     return SubscriptionEdit(spec | chosen(_SPEC), switches, source)
 

@@ -24,7 +24,7 @@ from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.store.policy import authorize
 from cronledger.subscriptions import pull_records, read
-from cronledger.subscriptions.given_schedules import schedule_lines, stand_ins
+from cronledger.subscriptions.given_schedules import schedule_lines, stand_in_schedules
 from cronledger.subscriptions.unmatched import unmatched_filters
 
 
@@ -85,7 +85,7 @@ def show(options: GlobalOptions, name: str) -> None:
             for attempt in pull_records.started_attempts(actor, head)[:1]
             for each in unmatched_filters(actor, options.home_folder, attempt)
         ]
-        given, zone = stand_ins(actor, read.key_of(head)), project_zone(actor)
+        given, zone = stand_in_schedules(actor, read.key_of(head)), project_zone(actor)
         holder = holder_of_subscription(actor, head["subscription_id"])
         found |= summary_of(actor, options.secret_store(actor.store), holder)
     if options.as_json:

@@ -12,11 +12,11 @@ offers console_link, which is a page's path within the Project.
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from cronledger.model.tables import PACKAGE, read_table
+
 KINDS = ("errors", "problems", "node_problems", "fallbacks", "phrases")
-_PACKAGE = Path(__file__).parents[2]
 
 
 class Said(NamedTuple):
@@ -66,10 +66,7 @@ class PhrasedError(Phrase, ValueError):
 
 @cache
 def features() -> dict[str, dict[str, Any]]:
-    import tomllib  # here, as a command that succeeds does without it
-
-    paths = sorted(_PACKAGE.glob("*/errors.toml"))
-    return {path.parent.name: tomllib.loads(path.read_text("utf-8")) for path in paths}
+    return {path.parent.name: read_table(path) for path in sorted(PACKAGE.glob("*/errors.toml"))}
 
 
 @cache

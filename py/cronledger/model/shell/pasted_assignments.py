@@ -4,12 +4,11 @@ import re
 import shlex
 import unicodedata
 
-from cronledger.model.text import JS_SPACE
+from cronledger.model.text import DOUBLE_QUOTES, INVISIBLE, JS_SPACE, SINGLE_QUOTES, STRAIGHT_QUOTES
 
-_UNSEEN = "\u200b\u200c\u200d\u2060\ufeff"
-PADDING = JS_SPACE + _UNSEEN
+PADDING = JS_SPACE + INVISIBLE
 _SPACE = "[" + PADDING.replace("\n", "") + "]"
-_DOUBLE, _SINGLE = "“”„‟＂「」", "‘’‚‛＇"
+_DOUBLE, _SINGLE = DOUBLE_QUOTES + "「」", SINGLE_QUOTES
 _EXPORT = f"(?:export|ｅｘｐｏｒｔ){_SPACE}+"
 _NAME = "[A-Za-z0-9_Ａ-Ｚａ-ｚ０-９＿]++"
 # A curled value may have several lines, but never takes in the next assignment.
@@ -29,7 +28,7 @@ _ONE_OF_SEVERAL = rf"{_NAME}[=＝][“‘][^\n\"'“”‘’]*+[”’]"
 _SEVERAL = re.compile(
     rf"(?m)^{_SPACE}*+(?:{_EXPORT})?{_ONE_OF_SEVERAL}(?:{_SPACE}++{_ONE_OF_SEVERAL})++"
 )
-_STRAIGHTENED = str.maketrans(dict.fromkeys(_DOUBLE, '"') | dict.fromkeys(_SINGLE, "'"))
+_STRAIGHTENED = STRAIGHT_QUOTES | str.maketrans("「」", '""')
 
 
 def straightened(text: str) -> str:

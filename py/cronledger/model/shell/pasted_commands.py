@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from cronledger.model.text import JS_SPACE
+from cronledger.model.text import INVISIBLE, JS_SPACE, STRAIGHT_QUOTES
 
 _AS_ON_A_KEYBOARD = {
     **{ord(space): " " for space in JS_SPACE if space != "\n"},
-    **str.maketrans("“”„＂‘’＇＃＄｜＼；", '""""\'\'\'#$|\\;', "\u200b\u200c\u200d\u2060\ufeff"),
+    **STRAIGHT_QUOTES,
+    **str.maketrans("＃＄｜＼；", "#$|\\;", INVISIBLE),
 }
 _LINE_END = re.compile("\r\n|[\r\n\u2028\u2029]")
 # A quoted # begins no comment, and neither does one inside a word, such as a URL.

@@ -30,7 +30,7 @@ def deliver(
     channel_version: str = "",
     sent_parts: str | None = None,
 ) -> Delivery:
-    """Sends the parts that have not yet arrived, and waits. With no message it checks the address."""
+    """Sends the parts that have not yet arrived, and waits. With no message it only checks."""
     request = {
         "address": address,
         "message": message,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from cronledger.model.canonical import is_storable
 from cronledger.model.errors.catalog import Listed
 from cronledger.notifications.send.failures import Unfit
 from cronledger.notifications.send.mail_servers import mail_server
@@ -14,7 +15,6 @@ from cronledger.notifications.send.table import Field, Service, service_named, s
 from cronledger.notifications.send.templates import fill
 
 _LIST_ITEM = re.compile(r"[^\s;,；，、]+")
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _LONGEST_LINE = 4096  # which also bounds the time of the table's patterns
 
@@ -137,7 +137,7 @@ def _check(each: Field, text: str) -> None:
             raise _unfit("field_is_missing", each)
         return
     is_no_line = each.kind != "lines" and (_CONTROL.search(text) or len(text) > _LONGEST_LINE)
-    if is_no_line or _NOT_TEXT.search(text) or not re.fullmatch(each.pattern, text):
+    if is_no_line or not is_storable(text) or not re.fullmatch(each.pattern, text):
         raise _unfit("field_is_malformed", each)
     if each.kind == "url" and not is_web_url(text):
         raise _unfit("field_is_not_http", each)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from cronledger.model.errors.catalog import Phrase
+from cronledger.model.tables import read_table
 
 Rules = Mapping[str, Any]
 
@@ -51,16 +51,12 @@ class Service:
 
 
 @cache
-def read_table(name: str) -> dict[str, Any]:
-    import tomllib  # here, as most commands send nothing
-
-    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
-
-
-@cache
 def services() -> dict[str, Service]:
     """By type, with the most used first."""
-    return {name: _service(name, entry) for name, entry in read_table("services").items()}
+    return {
+        name: _service(name, entry)
+        for name, entry in read_table("notifications/send/services.toml").items()
+    }
 
 
 def _service(name: str, entry: dict[str, Any]) -> Service:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from cronledger.ledger.undo import find_change
 from cronledger.model.errors.refusal import Refusal
 from cronledger.scripts.libraries.names import Kind, Library
-from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
+from cronledger.store.policy import Actor, authorize, performing
 from cronledger.store.readiness import writing
 from cronledger.store.targets import named
 
@@ -26,15 +26,9 @@ class _NothingChanged(Exception):
 
 def list_libraries(actor: Actor) -> list[ListedLibrary]:
     authorize(actor, "task.read")
-    return [
-        {
-            "kind": row["kind"],
-            "name": row["name"],
-            "created_by": row["created_by"],
-            "created_at_ms": row["created_at_ms"],
-        }
-        for row in actor.store.rows("libraries", project_id=actor.project_id)
-    ]
+    return cast(
+        list[ListedLibrary], list(actor.store.rows("libraries", project_id=actor.project_id))
+    )
 
 
 def never_listed(actor: Actor, libraries: list[Library]) -> list[Library]:
@@ -95,12 +89,10 @@ def _put(actor: Actor, operation: str, libraries: Iterable[Library]) -> list[Lib
     listed = list(libraries)
     authorize(actor, operation, lambda: named(each.name for each in listed))
     asked = json.dumps(listed)
-    with suppress(_NothingChanged), writing(actor.store):
-        verdict = verdict_of(actor, "put_libraries", operation=operation, libraries_json=asked)
-        changed = _read(actor, "libraries_of_event", event_id=verdict["event_id"])
-        if verdict["outcome"] == "allowed" and not changed:
+    putting = performing(actor, "put_libraries", operation=operation, libraries_json=asked)
+    with suppress(_NothingChanged), putting as event:
+        if not (changed := _read(actor, "libraries_of_event", event_id=event["event_id"])):
             raise _NothingChanged
-    require_allowed(verdict)
     return changed
 
 

@@ -1,7 +1,7 @@
 """Whether each library on the list is installed on this machine, and if not, why."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from cronledger.model.errors.catalog import Phrase
 from cronledger.notifications.causes import Cause
@@ -14,10 +14,11 @@ from cronledger.scripts.libraries.install import (
     requested_libraries,
 )
 from cronledger.scripts.libraries.installers import NOT_INSTALLED
-from cronledger.scripts.libraries.listing import ListedLibrary, list_libraries
+from cronledger.scripts.libraries.listing import ListedLibrary
 from cronledger.scripts.libraries.names import Library
 from cronledger.scripts.libraries.progress import CUT_OFF, Progress
 from cronledger.scripts.libraries.usual import library_order
+from cronledger.store.base import Row
 from cronledger.store.policy import Actor, may
 
 # The first that fits what npm or pip said last.
@@ -44,7 +45,8 @@ class LibraryStates(NamedTuple):
 
 
 def library_states(actor: Actor, node_context: NodeContext) -> LibraryStates:
-    listed, order = list_libraries(actor), library_order(actor)
+    order = library_order(actor)  # which also asks the policy
+    listed = list(actor.store.rows("libraries_and_their_origins", project_id=actor.project_id))
     is_ordered = bool(order) and not order["error"]
     folder, progress = folder_of(actor, node_context), Progress(node_context.home, actor.project_id)
     # In the order in which an installation passes them, so that none seems to fall back.
@@ -52,14 +54,9 @@ def library_states(actor: Actor, node_context: NodeContext) -> LibraryStates:
     failures, may_read_logs = progress.failures(), may(actor, "log.read")
     is_at_work = is_at_work or progress.is_at_work()
     present = {each for kind in LANGUAGES for each in in_place(folder, kind)}
-    # A name with no version may be installed as the version that the panel's image had.
-    rows = list(actor.store.rows("libraries_and_their_origins", project_id=actor.project_id))
-    installed_as = {Library(row["kind"], row["name"]).identity: row for row in rows}
 
-    def state_of(entry: ListedLibrary) -> LibraryState:
-        library = Library(entry["kind"], entry["name"])
-        row = installed_as.get(library.identity, {"name": library.name, "is_usual": False})
-        library = library._replace(name=row["name"])
+    def state_of(entry: Row) -> LibraryState:
+        library, is_usual = Library(entry["kind"], entry.pop("installed_as")), entry.pop("is_usual")
         failure = failures.get(library)
         if library.kind == "system":
             state = "manual"
@@ -67,13 +64,13 @@ def library_states(actor: Actor, node_context: NodeContext) -> LibraryStates:
             state = "installing"
         elif library in present and not failure:
             state = "installed"
-        elif library in coming or (is_ordered and row["is_usual"]):
+        elif library in coming or (is_ordered and is_usual):
             state = "queued"
         else:
             state = "failed" if failure else "waiting"
         shown = failure if state == "failed" else None
         return {
-            **entry,
+            **cast(ListedLibrary, entry),
             "state": state,
             "error": shown.code if shown else None,
             "cause": _cause_of(shown) if shown else None,

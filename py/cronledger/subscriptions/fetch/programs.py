@@ -94,6 +94,12 @@ class Programs:
                 raise Refusal("disk_full")
             yield Ended(status, output, said)
 
+    def sync_disk(self, path: Path) -> None:
+        """Flushes the disk in one call, where a sync of each file would take seconds."""
+        with self.run(["sync", "-f", path]) as ended:
+            if ended.status:
+                raise Refusal("io_failed", cause=ended.errors.strip())
+
     def _wait(self, process: subprocess.Popen[bytes], seconds: float | None) -> int:
         give_up_at = time.monotonic() + (seconds or self.seconds)
         self.watch([process.pid])

@@ -2,7 +2,7 @@
 
 from cronledger.model.folder import parts_of
 from cronledger.model.hooks import HOOK_NAMES
-from cronledger.scripts.files import ConfigFiles, configs_of
+from cronledger.scripts.config_files import ConfigFiles, configs_of
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import any_text, body, fields, text

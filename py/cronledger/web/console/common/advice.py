@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from cronledger.model.errors.catalog import Said, declared, say
 from cronledger.model.errors.refusal import Refusal
-from cronledger.upkeep.status import Problem
+from cronledger.upkeep.problems import Problem
 from cronledger.web.console.common import words
 from cronledger.web.console.common.display import prose
 from cronledger.web.console.common.language import _, language

@@ -10,7 +10,7 @@ from cronledger.store.base import Row
 from cronledger.subscriptions import differences as comparing
 from cronledger.subscriptions import pull_records, read, review
 from cronledger.subscriptions.edit import request_pulls
-from cronledger.subscriptions.given_schedules import stand_ins
+from cronledger.subscriptions.given_schedules import stand_in_schedules
 from cronledger.subscriptions.read import find_subscription
 from cronledger.subscriptions.unmatched import unmatched_filters
 from cronledger.web.console.common import pages
@@ -37,7 +37,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
         subscription=read.show_subscription(actor, head["subscription_id"]),
         pulls=list(read.pull_history(actor, head))[:_PULLS_SHOWN],
         unscheduled=read.unscheduled_scripts(actor, head),
-        stand_ins=stand_ins(actor, read.key_of(head)),
+        stand_ins=stand_in_schedules(actor, read.key_of(head)),
         edits=edits(actor, subscription_id) if context.may("script.read") else [],
         attempt=attempts[0] if attempts else None,
         log=log,
