@@ -2552,64 +2552,6 @@ CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
 when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
-CREATE VIEW task_subscriptions as
--- Each task's subscription, or null. An adopted task has the one that the panel gave it.
-select
-    task.task_key, task.project_id,
-    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
-from tasks as task
--- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
-left join subscription_tasks as link on link.task_key = task.task_key and (
-    (select sealed from batches where audit_key = link.audit_key)
-    or link.audit_key = (select audit_key from newest_write)
-)
-left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
-
-CREATE VIEW put_subscription (
-    subscription_id, after_revision, legacy_created_at, spec_json, options_json
-) as
--- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER put_subscription_body instead of insert on put_subscription
-begin
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
-    insert into subscription_revisions
-    select
-        project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
-        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
-        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
-        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
-        options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
-        options ->> 'needs_review' is true, options ->> 'is_held' is true,
-        -- Turning review on or off clears an approval, which could otherwise count again.
-        iif(options ->> 'is_held' is true or not exists (
-            select 1 from subscription_revisions
-            where project_id = open_batch.project_id and subscription_id = new.subscription_id
-              and revision = new.after_revision
-              and needs_review <> (options ->> 'needs_review' is true)
-        ), options ->> 'pinned_commit', null),
-        options ->> 'gives_default_schedule' is not false
-    from (select new.spec_json as spec, new.options_json as options), open_batch;
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
-end;
-
-CREATE VIEW link_task (task_id, script) as
--- Makes a task stand for a script of the open change set's subscription.
-select null, null where false;
-
-CREATE TRIGGER link_task_body instead of insert on link_task
-begin
-    select raise(abort, 'write_is_in_open_batch')
-    where not exists (
-        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
-    );
-    insert into subscription_tasks
-    select task_key, cast(target as integer), new.script, audit_key
-    from open_batch join tasks using (project_id) where task_id = new.task_id;
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
-end;
-
 CREATE VIEW check_scopes (scopes) as
 select null where false;
 
@@ -3523,18 +3465,6 @@ begin
     from audit_events where event_id = new.event_id and outcome = 'allowed';
 end;
 
-CREATE VIEW record_file_change (event_id, subject_id, project_id, operation, path) as
--- The caller changes the file, if that is allowed, and then commits.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER record_file_change_body instead of insert on record_file_change
-begin
-    select raise(abort, 'change_fits_its_operation')
-    where new.operation not in (select operation from operations where revises = 'file');
-    insert into record_decision
-    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
-end;
-
 CREATE VIEW app_overview as
 -- Every app that a Project has had, with no digest.
 select
@@ -3618,16 +3548,6 @@ where not removed and revision = (
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
 
-CREATE VIEW project_timezones as
--- The setting, else the zone that its first schedule began with, else that of the panel's image.
-select project_id, coalesce(value, (
-    select timezone
-    from task_numbers cross join trigger_revisions using (task_key)
-    where project_id = setting.project_id and revision = 1 and timezone is not null
-    order by number limit 1
-), 'Asia/Shanghai') as timezone
-from current_settings as setting where name = 'timezone';
-
 CREATE TABLE library_revisions (
     project_id text    not null,
     kind       text    not null,
@@ -3697,48 +3617,6 @@ where secret_ref is not null and revision = (
     select max(revision) from secret_revisions
     where project_id = secret.project_id and kind = secret.kind and name = secret.name
 );
-
-CREATE VIEW projects_with_extra as
--- Those whose extra.sh a node runs at its start, with the Envs for it.
-select project_id, envs.secret_ref
-from current_secrets join current_environments as envs using (project_id)
-where kind = 'hook' and name = 'extra.sh'
-  and project_id in (select project_id from projects where status = 'active');
-
-CREATE VIEW begin_secret_change (event_id, subject_id, project_id, operation, target) as
--- Audits a change or a reading. Then keep_envelope and put_secret, for each secret that changes.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
-begin
-    select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
-      and new.operation not glob 'retirement.*'
-      and new.operation
-          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
-    insert into record_decision
-    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
-end;
-
-CREATE VIEW put_secret (kind, name, secret_ref) as
--- A null reference removes it.
-select null, null, null where false;
-
-CREATE TRIGGER put_secret_body instead of insert on put_secret
-begin
-    select raise(abort, 'secret_revision_is_authorized')
-    where not exists (select 1 from current_authority);
-    insert into secret_revisions
-    select
-        project_id, new.kind, new.name,
-        (
-            select count(*) + 1 from secret_revisions
-            where project_id = authority.project_id and kind = new.kind and name = new.name
-        ),
-        new.secret_ref, audit_key
-    from current_authority as authority;
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
-end;
 
 CREATE TABLE followed_rows (
     task_key           integer not null,
@@ -3974,26 +3852,6 @@ begin
     );
 end;
 
-CREATE VIEW destroy_secrets (
-    event_id, subject_id, project_id, operation, target, secret_refs_json
-) as
--- For env.prune and env.expire. It passes over those that may no longer go.
-select null, null, null, null, null, null where false;
-
-CREATE TRIGGER destroy_secrets_body instead of insert on destroy_secrets
-begin
-    select raise(abort, 'destruction_is_authorized')
-    where new.operation not in ('env.prune', 'env.expire');
-    insert into record_decision
-    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
-    insert into destroy_unless_needed
-    select secret_ref, new.project_id, audit_key
-    from current_authority cross join prunable_secrets as secret
-    where secret_ref in (select value from json_each(new.secret_refs_json))
-      and +secret.project_id = new.project_id
-    order by depth_of_dependants desc nulls first;
-end;
-
 CREATE VIEW expire_listed_runs (run_ids_json) as
 -- One step of a scheduler's retention, which leaves each task its newest 20 runs.
 select null where false;
@@ -4057,86 +3915,11 @@ CREATE TRIGGER alerts_tell after insert on alerts
 when new.topic in ('queue_stalled', 'disk_nearly_full')
 begin insert into queue_notice values (new.project_id, new.topic, nullif(new.subject, '')); end;
 
-CREATE VIEW task_channels as
--- Where the news of each task goes.
-select task_key, project_id, task_id, channel
-from tasks
-cross join channels using (project_id)
-cross join task_revisions using (task_key, revision, project_id, task_id)
-where labels_json -> '$."cronledger/no-notify"' is null;
-
-CREATE VIEW queue_notice (project_id, kind, detail) as
--- For other routines. A null Project is every Project.
-select null, null, null where false;
-
-CREATE TRIGGER queue_notice_body instead of insert on queue_notice
-begin insert into queue_facts values (new.project_id, new.kind, new.detail, null); end;
-
 CREATE VIEW stalled_projects as
 select distinct project_id
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
   and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock);
-
-CREATE VIEW send_message (event_id, subject_id, project_id, title, content) as
--- Queues a text of the caller's own for each channel.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER send_message_body instead of insert on send_message
-begin
-    insert into record_decision
-    values (new.event_id, 'notify.send', new.project_id, new.subject_id, null);
-    select raise(abort, 'message_length_in_range') from current_authority
-    where (
-        length(cast(new.title as blob)) <= 1024 and length(cast(new.content as blob)) <= 65536
-        and new.title || new.content <> ''
-    ) is not true;
-    select raise(abort, 'outbox_has_room')
-    from current_authority cross join notifications indexed by queued_notifications
-        using (project_id)
-    where state = 'queued' group by channel having count(*) >= 1000;
-    insert into notifications (
-        project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
-    )
-    select
-        project_id, channel, 'message', subject_id, audit_key, new.title, new.content,
-        now_ms, now_ms
-    from current_authority join channels using (project_id), clock;
-end;
-
-CREATE VIEW begin_channel_test (event_id, subject_id, project_id, channel, claim) as
--- Queues a test, for the caller who claims it or else for a node.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER begin_channel_test_body instead of insert on begin_channel_test
-begin
-    insert into record_decision
-    values (new.event_id, 'channel.test', new.project_id, new.subject_id, new.channel);
-    insert into notifications (
-        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
-    )
-    select
-        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
-        -- With no claim, it is for a node to send.
-        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
-    from current_authority, clock, outbox_limits;
-end;
-
-CREATE VIEW next_notifications as
--- One for each channel that nobody is sending to. The news of a task keeps its order.
-select min(notification_id) as notification_id
-from notifications as due indexed by queued_notifications
-where state = 'queued' and due_at_ms <= (select now_ms from clock)
-  and not exists (
-      select 1 from notifications indexed by claimed_notifications
-      where project_id = due.project_id and channel = due.channel and claim is not null
-  )
-  and not exists (
-      select 1 from notifications indexed by queued_notifications
-      where project_id = due.project_id and channel = due.channel and state = 'queued'
-        and task_key = due.task_key and notification_id < due.notification_id
-  )
-group by project_id, channel;
 
 CREATE VIEW notification_facts as
 select
@@ -4146,71 +3929,11 @@ from notifications as notification
 left join tasks as head on head.task_key = notification.task_key
 left join task_revisions as task on task.task_key = head.task_key and task.revision = head.revision;
 
-CREATE VIEW claim_notifications (claim, most) as
--- Also deletes what has expired, and counts an ended lease as an attempt that failed.
-select null, null where false;
-
-CREATE TRIGGER claim_notifications_body instead of insert on claim_notifications
-begin
-    insert into tell_of_missed_runs values (null);
-    insert into tell_of_lost_accounts values (null);
-    delete from notifications where notification_id in (
-        select notification_id from notifications
-        where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
-    );
-    insert into finish_notification
-    select notification_id, claim, 'lease_ended', null from notifications
-    where claim is not null and due_at_ms <= (select now_ms from clock);
-    update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
-    from clock, outbox_limits
-    where notification_id in (select * from next_notifications order by 1 limit max(new.most, 0));
-end;
-
-CREATE VIEW notification_log as
--- Never a message's text.
-select
-    notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
-    state, attempts, tried_at_ms, error
-from notification_facts;
-
-CREATE VIEW channel_overview as
--- Each channel, with how the last attempt went since it was given its address.
-select
-    given.project_id, given.name, given.created_by, given.created_at_ms,
-    (
-        select count(*) from notifications
-        where project_id = given.project_id and channel = given.name and state = 'queued'
-    ) as queued,
-    newest.tried_at_ms, newest.error
-from channels
-join secret_history as given
-    on given.project_id = channels.project_id and given.kind = 'channel'
-   and given.name = channels.channel and given.revision = (
-       select max(revision) from secret_history
-       where project_id = channels.project_id and kind = 'channel' and name = channels.channel
-         and operation = 'channel.set'
-   )
-left join notifications as newest on newest.notification_id = (
-    select notification_id from notifications
-    where project_id = given.project_id and channel = given.name
-      and tried_at_ms >= given.created_at_ms
-    order by tried_at_ms desc, notification_id desc limit 1
-);
-
 CREATE VIEW subscription_heads as
 select * from subscription_history as subscription
 where not removed and revision = (
     select max(revision) from subscription_history
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
-);
-
-CREATE VIEW last_attempts as
--- Of each subscription, the newest that came to an end of its own.
-select * from pull_attempts as attempt
-where attempt_id = (
-    select max(attempt_id) from pull_attempts
-    where project_id = attempt.project_id and subscription_id = attempt.subscription_id
-      and finished_at_ms is not null and state <> 'cancelled'
 );
 
 CREATE TABLE pulls (
@@ -4363,35 +4086,6 @@ begin
     where new.path glob '[/-]*' or instr('/' || new.path || '/', '/../');
 end;
 
-CREATE VIEW subscription_captions as
--- As a notification names each.
-select
-    project_id, subscription_id,
-    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
-from subscription_revisions as subscription
-where revision = (
-    select max(revision) from subscription_revisions
-    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
-);
-
-CREATE VIEW finish_pull (node, state, commit_id, error) as
--- A node has one attempt. Whoever finds the node dead may end it too.
-select null, null, null, null where false;
-
-CREATE TRIGGER finish_pull_body instead of insert on finish_pull
-begin
-    update pull_attempts
-    set state = new.state, commit_id = new.commit_id, error = new.error,
-        finished_at_ms = (select now_ms from clock),
-        pull_no = (
-            select pull_no from last_pulls
-            where project_id = pull_attempts.project_id
-              and subscription_id = pull_attempts.subscription_id
-              and new.state in ('pulled', 'unchanged', 'waiting')
-        )
-    where node = new.node and state = 'running';
-end;
-
 CREATE VIEW attempt_history as
 select * from pull_attempts;
 
@@ -4423,27 +4117,6 @@ where removed and revision = (
 CREATE VIEW subscription_members as
 select project_id, subscription_id, task_key, archived
 from task_scripts where subscription_id is not null;
-
-CREATE VIEW runs_whose_logs_stay as
--- `ql rmlog` spares those that live, and each task's newest.
-select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
-union
-select project_id, (
-    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
-    order by run_id desc limit 1
-)
-from tasks;
-
-CREATE VIEW next_subscription_ids as
--- Well past those of an adopted panel, which may go on adding its own until the cutover.
-select project_id, 1 + max(
-    (
-        select coalesce(max(subscription_id), 0) from subscription_revisions
-        where project_id = project.project_id
-    ),
-    iif(project_id in (select project_id from legacy_adoptions), 1000, 0)
-) as subscription_id
-from projects as project;
 
 CREATE VIEW current_passwords as
 select subject_id, stretching, second_factor from password_revisions as password
@@ -7027,10 +6700,40 @@ select
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join attributed_events using (audit_key, project_id);
 
+CREATE VIEW begin_secret_change (event_id, subject_id, project_id, operation, target) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
+      and new.operation not glob 'retirement.*'
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+CREATE VIEW put_secret (kind, name, secret_ref) as
+select null, null, null where false;
+
+CREATE TRIGGER put_secret_body instead of insert on put_secret
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (select 1 from current_authority);
+    insert into secret_revisions
+    select
+        project_id, new.kind, new.name,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = new.kind and name = new.name
+        ),
+        new.secret_ref, audit_key
+    from current_authority as authority;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
 CREATE VIEW prunable_secrets as
--- The versions that may go, each at its last place in the line. One that nothing follows is the
--- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
--- A base goes only once it is out of needed_bases.
 select
     entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
     not exists (
@@ -7069,8 +6772,26 @@ where entry.secret_ref is not null
   -- The next version is numbered after this one. PostgreSQL has a sequence instead.
   and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
 
+CREATE VIEW destroy_secrets (
+    event_id, subject_id, project_id, operation, target, secret_refs_json
+) as
+select null, null, null, null, null, null where false;
+
+CREATE TRIGGER destroy_secrets_body instead of insert on destroy_secrets
+begin
+    select raise(abort, 'destruction_is_authorized')
+    where new.operation not in ('env.prune', 'env.expire');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into destroy_unless_needed
+    select secret_ref, new.project_id, audit_key
+    from current_authority cross join prunable_secrets as secret
+    where secret_ref in (select value from json_each(new.secret_refs_json))
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
+end;
+
 CREATE VIEW destroy_unless_needed (secret_ref, project_id, audit_key) as
--- One version at a time, so that a base is judged after those that are built on it.
 select null, null, null where false;
 
 CREATE TRIGGER destroy_unless_needed_body instead of insert on destroy_unless_needed
@@ -7485,6 +7206,19 @@ begin
     );
 end;
 
+CREATE VIEW task_channels as
+select task_key, project_id, task_id, channel
+from tasks
+cross join channels using (project_id)
+cross join task_revisions using (task_key, revision, project_id, task_id)
+where labels_json -> '$."cronledger/no-notify"' is null;
+
+CREATE VIEW queue_notice (project_id, kind, detail) as
+select null, null, null where false;
+
+CREATE TRIGGER queue_notice_body instead of insert on queue_notice
+begin insert into queue_facts values (new.project_id, new.kind, new.detail, null); end;
+
 CREATE VIEW queue_facts (project_id, kind, detail, facts_json) as
 select null, null, null, null where false;
 
@@ -7496,7 +7230,6 @@ begin
 end;
 
 CREATE VIEW note_conditions (machine, disk_is_nearly_full) as
--- Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.
 select null, null where false;
 
 CREATE TRIGGER note_conditions_body instead of insert on note_conditions
@@ -7513,6 +7246,48 @@ begin
     insert into note_hangs values (null);
 end;
 
+CREATE VIEW send_message (event_id, subject_id, project_id, title, content) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER send_message_body instead of insert on send_message
+begin
+    insert into record_decision
+    values (new.event_id, 'notify.send', new.project_id, new.subject_id, null);
+    select raise(abort, 'message_length_in_range') from current_authority
+    where (
+        length(cast(new.title as blob)) <= 1024 and length(cast(new.content as blob)) <= 65536
+        and new.title || new.content <> ''
+    ) is not true;
+    select raise(abort, 'outbox_has_room')
+    from current_authority cross join notifications indexed by queued_notifications
+        using (project_id)
+    where state = 'queued' group by channel having count(*) >= 1000;
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
+    )
+    select
+        project_id, channel, 'message', subject_id, audit_key, new.title, new.content,
+        now_ms, now_ms
+    from current_authority join channels using (project_id), clock;
+end;
+
+CREATE VIEW begin_channel_test (event_id, subject_id, project_id, channel, claim) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_channel_test_body instead of insert on begin_channel_test
+begin
+    insert into record_decision
+    values (new.event_id, 'channel.test', new.project_id, new.subject_id, new.channel);
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
+    )
+    select
+        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
+    from current_authority, clock, outbox_limits;
+end;
+
 CREATE VIEW notification_pulse as
 select
     exists (
@@ -7524,6 +7299,21 @@ select
     exists (
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
     ) or exists (select 1 from hanging_runs) as has_conditions;
+
+CREATE VIEW next_notifications as
+select min(notification_id) as notification_id
+from notifications as due indexed by queued_notifications
+where state = 'queued' and due_at_ms <= (select now_ms from clock)
+  and not exists (
+      select 1 from notifications indexed by claimed_notifications
+      where project_id = due.project_id and channel = due.channel and claim is not null
+  )
+  and not exists (
+      select 1 from notifications indexed by queued_notifications
+      where project_id = due.project_id and channel = due.channel and state = 'queued'
+        and task_key = due.task_key and notification_id < due.notification_id
+  )
+group by project_id, channel;
 
 CREATE VIEW notifications_being_sent as
 select
@@ -7572,9 +7362,26 @@ begin
     where notification_id = new.notification_id and claim = new.claim;
 end;
 
+CREATE VIEW claim_notifications (claim, most) as
+select null, null where false;
+
+CREATE TRIGGER claim_notifications_body instead of insert on claim_notifications
+begin
+    insert into tell_of_missed_runs values (null);
+    insert into tell_of_lost_accounts values (null);
+    delete from notifications where notification_id in (
+        select notification_id from notifications
+        where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
+    );
+    insert into finish_notification
+    select notification_id, claim, 'lease_ended', null from notifications
+    where claim is not null and due_at_ms <= (select now_ms from clock);
+    update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
+    from clock, outbox_limits
+    where notification_id in (select * from next_notifications order by 1 limit max(new.most, 0));
+end;
+
 CREATE VIEW claim_message_of_run (run_id, node, claim) as
--- For `task run`, when no node is there to send what its script said. It claims the run's next
--- message that nobody has tried. One that has failed holds up the rest for its channel.
 select null, null, null where false;
 
 CREATE TRIGGER claim_message_of_run_body instead of insert on claim_message_of_run
@@ -7594,6 +7401,35 @@ begin
         ) as untried
     );
 end;
+
+CREATE VIEW notification_log as
+select
+    notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
+    state, attempts, tried_at_ms, error
+from notification_facts;
+
+CREATE VIEW channel_overview as
+select
+    given.project_id, given.name, given.created_by, given.created_at_ms,
+    (
+        select count(*) from notifications
+        where project_id = given.project_id and channel = given.name and state = 'queued'
+    ) as queued,
+    newest.tried_at_ms, newest.error
+from channels
+join secret_history as given
+    on given.project_id = channels.project_id and given.kind = 'channel'
+   and given.name = channels.channel and given.revision = (
+       select max(revision) from secret_history
+       where project_id = channels.project_id and kind = 'channel' and name = channels.channel
+         and operation = 'channel.set'
+   )
+left join notifications as newest on newest.notification_id = (
+    select notification_id from notifications
+    where project_id = given.project_id and channel = given.name
+      and tried_at_ms >= given.created_at_ms
+    order by tried_at_ms desc, notification_id desc limit 1
+);
 
 CREATE VIEW refusal_limit (most, span_ms, most_tasks) as
 -- How many refusals of one subject are recorded in each hour of the clock, and how many tasks one
@@ -8898,6 +8734,17 @@ begin
         in (select project_id, path, version from leaving_script_versions);
 end;
 
+CREATE VIEW record_file_change (event_id, subject_id, project_id, operation, path) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER record_file_change_body instead of insert on record_file_change
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in (select operation from operations where revises = 'file');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
+end;
+
 CREATE VIEW library_entries as
 select
     project_id, kind, name, revision, audit_key,
@@ -8972,8 +8819,6 @@ begin
 end;
 
 CREATE VIEW put_libraries (event_id, subject_id, project_id, operation, libraries_json) as
--- For library.add and library.remove, of [[kind, name], ...]. A name with no version means whichever
--- is listed. Another version replaces that, which is first removed under an event of its own.
 select null, null, null, null, null where false;
 
 CREATE TRIGGER put_libraries_body instead of insert on put_libraries
@@ -9044,7 +8889,6 @@ begin
 end;
 
 CREATE VIEW begin_library_install (event_id, subject_id, project_id) as
--- Audits an installation, which runs other people's code. It takes the place of one that was ordered.
 select null, null, null where false;
 
 CREATE TRIGGER begin_library_install_body instead of insert on begin_library_install
@@ -9054,6 +8898,12 @@ begin
     insert into require_a_node_admin values (null);
     delete from library_orders where project_id = (select project_id from current_authority);
 end;
+
+CREATE VIEW projects_with_extra as
+select project_id, envs.secret_ref
+from current_secrets join current_environments as envs using (project_id)
+where kind = 'hook' and name = 'extra.sh'
+  and project_id in (select project_id from projects where status = 'active');
 
 CREATE VIEW check_url (url) as
 select null where false;
@@ -9085,7 +8935,6 @@ begin
 end;
 
 CREATE VIEW known_settings (name, kind, default_value, meaning) as
--- A duration is in ms, a size in bytes; commas join a list.
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('language', 'language', 'en', 'Of notifications: en or zh.'),
@@ -9127,7 +8976,6 @@ cross join secret_revisions as secret
    and secret.name = setting.name || '/' || batch.audit_key;
 
 CREATE VIEW current_settings as
--- One row for each Project and setting, at revision 0 while it has never been set.
 select
     project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
     own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning,
@@ -9142,9 +8990,6 @@ left join setting_revisions as own
     );
 
 CREATE VIEW put_setting (name, value, after_revision) as
--- In the open change set. A null value unsets, and what is so already is not written again.
--- after_revision is the one that the caller read, or null if a newer one is no conflict.
--- For a value with a login, or for a key, call put_secret first.
 select null, null, null where false;
 
 CREATE TRIGGER put_setting_body instead of insert on put_setting
@@ -9185,8 +9030,24 @@ select
 from setting_revisions as setting join audit_events using (audit_key, project_id)
 where (select sealed from batches where audit_key = setting.audit_key);
 
+CREATE VIEW project_timezones as
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers cross join trigger_revisions using (task_key)
+    where project_id = setting.project_id and revision = 1 and timezone is not null
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+
+CREATE VIEW last_attempts as
+select * from pull_attempts as attempt
+where attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+      and finished_at_ms is not null and state <> 'cancelled'
+);
+
 CREATE VIEW request_pulls (event_id, subject_id, project_id, operation, ids_json) as
--- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.
 select null, null, null, null, null where false;
 
 CREATE TRIGGER request_pulls_body instead of insert on request_pulls
@@ -9219,7 +9080,6 @@ begin
 end;
 
 CREATE VIEW begin_pull (project_id, subscription_id, node, after_attempt_id, may_be_retried) as
--- With after_attempt_id, it does nothing if another node has begun one since.
 select null, null, null, null, null where false;
 
 CREATE TRIGGER begin_pull_body instead of insert on begin_pull
@@ -9257,8 +9117,24 @@ begin
     );
 end;
 
+CREATE VIEW finish_pull (node, state, commit_id, error) as
+select null, null, null, null where false;
+
+CREATE TRIGGER finish_pull_body instead of insert on finish_pull
+begin
+    update pull_attempts
+    set state = new.state, commit_id = new.commit_id, error = new.error,
+        finished_at_ms = (select now_ms from clock),
+        pull_no = (
+            select pull_no from last_pulls
+            where project_id = pull_attempts.project_id
+              and subscription_id = pull_attempts.subscription_id
+              and new.state in ('pulled', 'unchanged', 'waiting')
+        )
+    where node = new.node and state = 'running';
+end;
+
 CREATE VIEW pull_schedules as
--- What a node needs to tell when each is due. An attempt that was cut off is made again, once.
 select
     head.project_id, head.subscription_id,
     iif(is_pulled and enabled, schedule, null) as schedule,
@@ -9614,7 +9490,6 @@ from pulls as pull join attributed_events as event using (audit_key)
 where exists (select 1 from change_sets where audit_key = pull.audit_key);
 
 CREATE VIEW scripts_to_remove as
--- Those whose tasks were retired since the files were last known to be in place, and still are.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
 where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
@@ -9667,7 +9542,6 @@ where (command = 'ql' or command like '%ql %')
 group by head.project_id, task_key, line;
 
 CREATE VIEW task_words as
--- Each task's line as words between spaces, with paths from the scripts folder.
 select *, replace(replace(replace(
     ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
 ) as words
@@ -9700,7 +9574,6 @@ from (
 );
 
 CREATE VIEW task_scripts as
--- The script that each task starts with, and whether it was a subscription that archived it.
 select
     task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
     spec_json,
@@ -9741,8 +9614,6 @@ join (
 ) as setting using (project_id);
 
 CREATE VIEW changes_due as
--- What the open pull is to do. A task that is there keeps its name and all else, and
--- its schedule unless that is in stand_in_schedules.
 with pull as materialized (
     select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
@@ -9860,9 +9731,6 @@ cross join subscription_scripts using (project_id, subscription_id, script)
 where change = 'add';
 
 CREATE VIEW plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
--- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
--- then, if git takes it for a renamed one, the old path and their likeness in percent. The
--- schedule is empty if the script names none, and null if it cannot be read.
 select null, null, null, null, null, null where false;
 
 CREATE TRIGGER plan_pull_body instead of insert on plan_pull
@@ -9980,6 +9848,61 @@ select
     ) as fields
 from subscription_revisions;
 
+CREATE VIEW task_subscriptions as
+select
+    task.task_key, task.project_id,
+    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
+from tasks as task
+-- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
+left join subscription_tasks as link on link.task_key = task.task_key and (
+    (select sealed from batches where audit_key = link.audit_key)
+    or link.audit_key = (select audit_key from newest_write)
+)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
+
+CREATE VIEW put_subscription (
+    subscription_id, after_revision, legacy_created_at, spec_json, options_json
+) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER put_subscription_body instead of insert on put_subscription
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
+        options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
+        options ->> 'needs_review' is true, options ->> 'is_held' is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        iif(options ->> 'is_held' is true or not exists (
+            select 1 from subscription_revisions
+            where project_id = open_batch.project_id and subscription_id = new.subscription_id
+              and revision = new.after_revision
+              and needs_review <> (options ->> 'needs_review' is true)
+        ), options ->> 'pinned_commit', null),
+        options ->> 'gives_default_schedule' is not false
+    from (select new.spec_json as spec, new.options_json as options), open_batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW link_task (task_id, script) as
+select null, null where false;
+
+CREATE TRIGGER link_task_body instead of insert on link_task
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
+    );
+    insert into subscription_tasks
+    select task_key, cast(target as integer), new.script, audit_key
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
 CREATE VIEW subscription_history as
 select
     subscription.*, event.operation, event.subject_id as created_by,
@@ -9994,6 +9917,16 @@ select
 from subscription_revisions as subscription
 join attributed_events as event using (audit_key)
 where (select sealed from batches where audit_key = subscription.audit_key);
+
+CREATE VIEW subscription_captions as
+select
+    project_id, subscription_id,
+    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
+from subscription_revisions as subscription
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
 
 CREATE VIEW subscription_overview as
 select
@@ -10034,6 +9967,25 @@ select
 from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id);
+
+CREATE VIEW runs_whose_logs_stay as
+select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+union
+select project_id, (
+    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+from tasks;
+
+CREATE VIEW next_subscription_ids as
+select project_id, 1 + max(
+    (
+        select coalesce(max(subscription_id), 0) from subscription_revisions
+        where project_id = project.project_id
+    ),
+    iif(project_id in (select project_id from legacy_adoptions), 1000, 0)
+) as subscription_id
+from projects as project;
 
 CREATE VIEW begin_new_subscription (event_id, subject_id, project_id, operation) as
 select null, null, null, null where false;
@@ -11024,8 +10976,6 @@ begin
 end;
 
 CREATE VIEW project_problems (project_id, problem, count, since_ms, subject, code) as
--- What keeps work from being done. Empty when all is well. The subject is the subscription or the
--- channel that fails, or the run that hangs, and the code says why.
 select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
 from schedules cross join tasks using (task_key)
 where due_at_ms < (select now_ms - 10000 from clock) and armed
@@ -11087,7 +11037,6 @@ where exists (select 1 from live_run_counts where project_id = project.project_i
    );
 
 CREATE VIEW project_health as
--- One row for each Project. The queue's age is of its oldest run, after any random delay.
 with live as (
     select
         project_id, count(*) filter (where state = 'queued') as queued_runs,
@@ -11146,7 +11095,6 @@ left join ended using (project_id)
 left join outbox using (project_id);
 
 CREATE VIEW recent_failures as
--- Of the last 24 hours.
 select
     project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', finished_at_ms / 1000.0, 'unixepoch') as finished_at

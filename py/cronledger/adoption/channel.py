@@ -24,11 +24,8 @@ def find_channel(
     summary.left_behind.pop("notification", None)
     if _changes(actor) and not is_still_an_adopted_url(actor, secret_store, _NAME, channel):
         return None
-    if (
-        channel.kind == "webhook"
-        and not channel.obstacle
-        and (error := deliver(channel.address, None).error)
-    ):
+    is_a_webhook = channel.kind == "webhook" and not channel.obstacle
+    if is_a_webhook and (error := deliver(channel.address, None).error):
         channel = PanelChannel(channel.kind, obstacle=cause_of(error))
     if channel.obstacle:
         summary.left_behind["notification"] = channel.left_behind

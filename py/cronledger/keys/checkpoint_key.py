@@ -29,7 +29,7 @@ def read_key(home: Home) -> CheckpointKey | None:
 
 
 def read_or_make_key(home: Home) -> CheckpointKey:
-    """All the stores of a home share one."""
+    """Returns the key that all the stores of a home share."""
     with home.locked():
         if key := read_key(home):
             return key

@@ -8,7 +8,7 @@ def encrypt(key: bytes, nonce: bytes, plain: bytes, bound_to: bytes) -> bytes:
 
 
 def decrypt(key: bytes, nonce: bytes, ciphertext: bytes, bound_to: bytes) -> bytes:
-    """Empty unless it is authentic."""
+    """Returns the plain text, or no bytes if the ciphertext is not authentic."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 

@@ -29,7 +29,7 @@ class Delta(NamedTuple):
 def read_chain(
     read: Callable[[SecretRef], bytes], ref: SecretRef, plain: bytes | None = None
 ) -> list[Link]:
-    """From a whole version up to this one, whose own content the caller may have read already."""
+    """Reads the versions from a whole one up to this one. The caller may give its content."""
     document = json.loads(plain or read(ref))
     if document["schema"] != DELTA_SCHEMA:
         return [Link(ref, Bundle.from_document(document), 0)]

@@ -45,7 +45,7 @@ class Envelopes:
 
     @cached_property
     def store_name(self) -> str:
-        """What the home knows this store by. A file in the home keeps its name if that moves."""
+        """Returns the home's name for this store. It stays the same if the home moves."""
         if self._store.is_postgres:
             return server_store_name(self._store.recall("store_identity")["store_id"])
         path = Path(self._store.call("store_file")["file"]).resolve()
@@ -95,7 +95,7 @@ class Envelopes:
             self.create_keyring()
 
     def key_proofs(self) -> list[bytes]:
-        """One for each key. It opens no envelope, and is of no use to another store."""
+        """Returns a proof of each key. It opens no envelope, and serves no other store."""
         purpose = f"cronledger/key-proof@v1 {self.store_name}".encode()
         keys = self.keyring.keys()
         return [hmac.digest(key.secret, purpose, "sha256") for key in keys]
@@ -104,7 +104,7 @@ class Envelopes:
         return self._store.is_postgres and (self.folder / ref.file_name).exists()
 
     def names(self) -> list[str]:
-        """Of the files."""
+        """Lists the names of the envelopes' files."""
         files = self.folder.glob(ENVELOPE_FILES) if self._store.is_postgres else ()
         return [path.name for path in files]
 
@@ -149,7 +149,7 @@ class Envelopes:
 
 
 def server_store_name(store_id: object) -> str:
-    """Never its URL, which may hold a password."""
+    """Names a PostgreSQL store by its id, since its URL may hold a password."""
     return f"postgresql:{store_id}"
 
 

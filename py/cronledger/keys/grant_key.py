@@ -19,7 +19,7 @@ class GrantKey:
 
     @classmethod
     def of(cls, secret_store: SecretStore, project: Row) -> Self | None:
-        """For a row of project_sandboxes.
+        """Returns the key of a row of project_sandboxes.
 
         Until a key is kept, it is the salt of the Envs, so a node that may only read secrets can
         still make the first grants. A Project with neither has none.
@@ -42,7 +42,7 @@ class GrantKey:
         return (nonce + encrypt(self._for_sealing, nonce, name.encode(), digest)).hex()
 
     def name_in(self, row: Row) -> str:
-        """Of a grant or an ask. It is empty if the row was made under another key."""
+        """Opens the name of a grant or an ask. It is empty if another key sealed it."""
         sealed = bytes.fromhex(row["sealed_name"])
         nonce, ciphertext = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
         return decrypt(self._for_sealing, nonce, ciphertext, row["item"].encode()).decode()

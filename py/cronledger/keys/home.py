@@ -29,7 +29,7 @@ class Home:
 
     @property
     def is_set_up(self) -> bool:
-        """Whether `init`, `adopt` or `serve` has set it up. No PostgreSQL node has this keyring."""
+        """Says whether `init`, `adopt` or `serve` has set it up. A PostgreSQL node's is not."""
         return os.path.exists(self.path / "keyrings" / "decision.json")
 
     def keyring_file(self, purpose: str) -> Path:
@@ -46,7 +46,7 @@ class Home:
         return Path(folder) if folder else None
 
     def own_scripts_folder(self, project_id: str) -> Path:
-        """For a Project whose owner names none. It lies as in a panel's data folder."""
+        """Returns the folder of a Project whose owner names none. It is laid out as a panel's."""
         return self.path.absolute() / "files" / project_id / "data" / "scripts"
 
     def as_remembered(self, folder: Path) -> Path:

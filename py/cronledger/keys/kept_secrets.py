@@ -9,7 +9,7 @@ from cronledger.store.policy import Actor, performing
 
 
 def newest_secrets(store: Store) -> list[Row]:
-    """All that a run may need, in every Project, the Envs included."""
+    """Lists every secret that a run may need, in every Project, with the Envs."""
     return [*store.rows("environments"), *store.rows("all_kept_secrets")]
 
 
@@ -21,7 +21,7 @@ def put_secrets(
     contents: Mapping[str, bytes | None],
     seen: Mapping[str, int] | None = None,
 ) -> None:
-    """All of them under one audit event. None removes. `seen` is from `revisions_of`."""
+    """Writes secrets under one audit event. None removes one. `seen` comes from `revisions_of`."""
     with performing(actor, "begin_secret_change", operation=operation, target=", ".join(contents)):
         if seen is not None and seen != revisions_of(actor, kind):
             raise Refusal("edited_meanwhile")
@@ -37,6 +37,7 @@ def revisions_of(actor: Actor, kind: str) -> dict[str, int]:
 
 def secret_ref_of(actor: Actor, kind: str, name: str, revision: int | None = None) -> str | None:
     """Returns the reference of that revision, or of the newest. A removal has none."""
+    revision = revision and min(revision, 2**31)  # a typed number may be too large for the store
     asked = {"project_id": actor.project_id, "kind": kind, "name": name, "revision": revision}
     return actor.store.call("secret_revision", **asked).get("secret_ref")
 
@@ -59,7 +60,7 @@ def _of_project(actor: Actor) -> list[Row]:
 def put_secret(
     actor: Actor, secret_store: SecretStore, kind: str, name: str, content: bytes | None
 ) -> None:
-    """Under the audit event that the transaction has already."""
+    """Writes a secret under the audit event that the transaction has already."""
     secret_ref = None
     if content is not None:
         ref = secret_store.next_ref(actor.project_id, kind)

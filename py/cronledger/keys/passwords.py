@@ -56,7 +56,7 @@ def derive_keys(password: str, kdf_params: str) -> DerivedKeys:
 
 
 def new_second_factor() -> str:
-    """As an authenticator takes it."""
+    """Makes a key in the form that an authenticator takes."""
     return base64.b32encode(secrets.token_bytes(20)).decode()
 
 

@@ -24,12 +24,12 @@ class SecretRef(NamedTuple):
 
     @property
     def file_name(self) -> str:
-        """In a folder, or in Vault."""
+        """Returns the secret's name in a folder, or in Vault."""
         return hashlib.sha256(str(self).encode()).hexdigest()
 
     @property
     def whole_copy(self) -> "SecretRef":
-        """Where this version of the Envs is copied to when its base is pruned."""
+        """Names the copy that this version of the Envs gets when its base is pruned."""
         return self._replace(name=_WHOLE_COPY)
 
     @property

@@ -88,7 +88,7 @@ class SecretStore:
         return list(dict.fromkeys([ref, *(link.ref for link in self.chain(secret_ref))]))
 
     def read(self, secret_ref: str) -> bytes:
-        """Afresh each time."""
+        """Reads a secret afresh, with no cache."""
         return self.custody.read(parsed_ref(secret_ref))
 
     def next_ref(self, project_id: str, name: str = SECRET_NAME) -> SecretRef:
@@ -112,7 +112,7 @@ class SecretStore:
         return None
 
     def keep_whole_copy(self, secret_ref: str) -> None:
-        """Under the version's own key, so that retiring that key takes both."""
+        """Copies a version whole under its own key, so that retiring that key takes both."""
         ref = parsed_ref(secret_ref)
         copy, bundle = ref.whole_copy, self.chain(secret_ref)[-1].bundle
         if self.custody.has(copy):  # a pruning that was cut off may have left it
@@ -124,7 +124,7 @@ class SecretStore:
         self.store.call("keep_whole_copy", secret_ref=secret_ref, copy_ref=str(copy))
 
     def write(self, ref: SecretRef, plain: bytes, key_id: str | None = None) -> None:
-        """Within the transaction that will refer to it. It is kept for good when this returns."""
+        """Writes a secret durably. Call it within the transaction that will refer to the secret."""
         self._hold_custody()
         if isinstance(self.custody, Envelopes):
             self.custody.write(ref, plain, key_id)
@@ -150,13 +150,13 @@ class SecretStore:
             self.custody.require_within_reach(SecretRef("", SECRET_NAME, 0))
 
     def key_id_of(self, ref: SecretRef) -> str | None:
-        """None if no key of ours encrypts it."""
+        """Returns the id of the key that encrypts a secret, or None if Vault keeps it."""
         if isinstance(self.custody, VaultSecrets):
             return None
         return self.custody.envelope(ref).key_id
 
     def remove_destroyed(self) -> Iterator[str]:
-        """Those that are still there, though the store has destroyed their versions."""
+        """Deletes the files of destroyed versions, and yields their names."""
         if self.store.is_postgres and self.store.recall("store_identity"):
             names = canonical_json(self.custody.names())
             for found in list(self.store.rows("files_of_destroyed_secrets", names_json=names)):

@@ -23,7 +23,7 @@ def last_seen(home: Home, store: Store) -> Seen | None:
 
 
 def note_seen(home: Home, store: Store, checkpoint: Row | None) -> None:
-    """None forgets the store that was in this one's place before."""
+    """Remembers a store's newest checkpoint. None forgets the former store in its place."""
     seen = Seen(*(checkpoint[name] for name in Seen._fields)) if checkpoint else None
     if seen == last_seen(home, store) or not os.access(home.path, os.W_OK):
         return
@@ -41,7 +41,7 @@ def _read(home: Home) -> dict[str, Seen]:
 
 
 def _place_of(home: Home, store: Store) -> str:
-    """Not the store's id, which whoever deletes its checkpoints could change as well."""
+    """Names a store by its place, since whoever deletes its checkpoints could change its id too."""
     if not store.is_postgres:
         return Envelopes(store, home).store_name
     server = store.connection.info

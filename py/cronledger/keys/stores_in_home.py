@@ -12,7 +12,7 @@ from cronledger.store.sqlite import SqliteStore
 
 
 def stores_holding(home: Home, key_id: str) -> Iterator[str]:
-    """By the names that `SecretStore.store_name` gives."""
+    """Yields the stores with a secret under the key, as `SecretStore.store_name` names them."""
     for path in home.path.glob("*.sqlite"):
         if not path.name.startswith(DRAFT_PREFIX) and _file_holds(path, key_id):
             yield path.name

@@ -39,7 +39,7 @@ class VaultSecrets:
 
     @contextmanager
     def one_connection(self) -> Iterator[None]:
-        """For a version and its bases: connecting takes longer than reading."""
+        """Shares a connection between several reads, since connecting takes longer than reading."""
         clients: list[Any] = []
         self._clients = clients
         try:
@@ -106,7 +106,7 @@ class VaultSecrets:
         self.has(ref)
 
     def renew_token(self) -> bool | None:
-        """Whether Vault renewed it, or None if it is not due: a third of its time must pass."""
+        """Renews the token after a third of its time. Returns whether it did; None if not due."""
         now, (renewed, due_at) = time.monotonic(), VaultSecrets._renewal
         if (token := _token()) == renewed and now < due_at:
             return None

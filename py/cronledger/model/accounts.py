@@ -16,7 +16,7 @@ _FIELD_VALUE = r"([^;；&\n]*?)(?=[;；&\n]|[\s,#|][\w.-]++=|$)"
 
 
 def accounts_named(value: str, key: str) -> list[str]:
-    """What follows each `KEY=` in the value. It is decoded, since only some tools encode it."""
+    """Finds what follows each `KEY=` in the value. It is decoded, as only some tools encode it."""
     found = re.findall(rf"(?ai)(?<![\w.-]){re.escape(key)}[=＝]{_FIELD_VALUE}", value)
     return [name for each in found if (name := _decoded(each))]
 

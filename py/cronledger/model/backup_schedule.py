@@ -9,7 +9,7 @@ _RETRY_MS = 30 * 60_000
 
 
 def next_backup_ms(state: Mapping[str, Any], now_ms: int) -> int | None:
-    """From the row of backup_state. A time in the past is one that was missed, and is made up for.
+    """Works out the next backup from backup_state. A past time was missed, and is made up for.
 
     A new schedule is due at once, so that its owner sees it work.
     """

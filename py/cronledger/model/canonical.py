@@ -14,7 +14,7 @@ _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 def is_storable(text: str) -> bool:
-    """Whether both engines keep this text as it is."""
+    """Says whether both engines keep this text as it is."""
     return "\0" not in text and (text.isascii() or _NOT_UTF8.search(text) is None)
 
 

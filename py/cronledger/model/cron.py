@@ -150,7 +150,7 @@ def _split_marked(field: _Field, text: str, mark: str) -> tuple[list[int], list[
 
 
 def _day_fields(day: str, weekday: str, months: list[int]) -> tuple[str, str]:
-    """Both day fields. Either may match, unless one of them counts as a wildcard."""
+    """Expands both day fields. Either may match, unless one of them counts as a wildcard."""
     days, last_day = _split_marked(_DAY, day, "L")
     weekdays, nth = _split_marked(_WEEKDAY, weekday, "[0-7](L|#[1-5])")
     lengths = {_DAYS_IN_MONTH[month - 1] for month in months}

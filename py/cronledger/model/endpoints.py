@@ -50,7 +50,7 @@ def with_login(public_url: str, login: str) -> str:
 
 
 def parse_proxy(text: str) -> Endpoint:
-    """With no scheme it is an HTTP proxy. It always gets a port, as programs differ on that."""
+    """Reads a proxy's URL, which is HTTP by default. It gets a port, as programs differ on that."""
     scheme, login, rest = _split(text)
     scheme = _SPELLINGS.get(scheme, scheme or "http")
     place = _place(rest)
@@ -60,7 +60,7 @@ def parse_proxy(text: str) -> Endpoint:
 
 
 def parse_mirror(text: str) -> Endpoint:
-    """With no scheme it is HTTPS, unless it is on this machine or a private network."""
+    """Reads a mirror's URL. It is HTTPS by default, and HTTP for a host nearby."""
     scheme, login, rest = _split(text)
     if re.match(r"[\w.-]+(:[0-9]+)?/", login):  # this may be a host, and an @ in its path
         raise PhrasedError("login_unclear")

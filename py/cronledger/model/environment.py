@@ -137,7 +137,7 @@ class Bundle:
                 self.details[row.id] = details
 
     def take_details(self, in_panel: Mapping[int, RowDetails]) -> None:
-        """For the rows that came from the panel, by their ids there."""
+        """Gives the panel's details to the rows that came from there, by their ids in the panel."""
         for row in self.rows:
             if row.origin and row.origin[0] in in_panel:
                 self.details[row.id] = in_panel[row.origin[0]]

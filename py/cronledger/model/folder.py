@@ -58,7 +58,7 @@ class Folder:
         self._withheld = {_identity(each.stat()) for each in withheld if each.exists()}
 
     def entries(self, parts: Parts) -> list[FolderEntry]:
-        """Folders first. Links, and what is withheld, are left out."""
+        """Lists a folder, with its folders first. Links, and what is withheld, are left out."""
         found = []
         with self._errors(), suppress(FileNotFoundError), self.opened(parts) as folder:
             for name in filter(is_storable, os.listdir(folder)):
@@ -113,7 +113,7 @@ class Folder:
         mode: int | None = None,
         owner: tuple[int, int] | None = None,
     ) -> Iterator[None]:
-        """Whole or not at all.
+        """Writes a file whole or not at all.
 
         Unless they are given, a file keeps its owner and mode, and a new one is its folder's.
         """
@@ -319,6 +319,6 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def own_like(descriptor: int, other: os.stat_result) -> None:
-    """So that the user of --run-as can still change what is theirs."""
+    """Gives a file the other's owner, so that the user of --run-as can still change it."""
     if os.geteuid() == 0:
         os.fchown(descriptor, other.st_uid, other.st_gid)

@@ -36,7 +36,7 @@ class Hook(NamedTuple):
 
 
 def hook_text(name: str, data: bytes) -> str:
-    """Without a byte order mark, and with the line ends that bash knows."""
+    """Decodes a hook, without a byte order mark and with the line ends that bash knows."""
     if len(data) > MAX_HOOK_BYTES:
         raise Refusal("hook_too_large", name=name)
     if b"\0" in data:
@@ -58,6 +58,6 @@ def text_digest(text: str) -> str:
 
 
 def code_lines(text: str) -> int:
-    """Those that are neither blank nor a comment. The panel ships its hooks with none."""
+    """Counts the lines that are neither blank nor a comment. The panel's own hooks have none."""
     lines = (line.strip() for line in text.split("\n"))
     return sum(1 for line in lines if line and not line.startswith(("#", "//")))

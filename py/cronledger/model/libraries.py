@@ -32,7 +32,7 @@ class MissingModule(NamedTuple):
         )
 
     def quotes_any(self, values: Iterable[str]) -> bool:
-        """Even in another case, which masking does not look for."""
+        """Says whether the name is part of a secret, in any case, which masking misses."""
         name, text = _letters_of(self.package), " ".join(map(_letters_of, values))
         starts = range(max(len(name) - _TELLING_PART, 0) + 1)
         return len(name) >= _SHORTEST_SECRET and any(
@@ -41,12 +41,12 @@ class MissingModule(NamedTuple):
 
 
 def python_package(name: str) -> str:
-    """As PEP 503 compares them."""
+    """Normalises a package's name as PEP 503 does."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def last_missing_module(output: str) -> MissingModule | None:
-    """By Node's and Python's own words, which a script that catches the error also prints.
+    """Finds a missing module by Node's or Python's words, also if a script caught the error.
 
     Only the last counts: a script has outlived any before it.
     """

@@ -6,7 +6,7 @@ SHELL_SUFFIXES = (".sh", ".bash")
 
 
 def with_line_feeds(text: str) -> str:
-    """Among line feeds, a carriage return on its own is the script's, as in a progress line."""
+    """Mends the line ends. Among line feeds, a lone carriage return is the script's own."""
     return text.removeprefix("\ufeff").replace("\r\n" if "\n" in text else "\r", "\n")
 
 

@@ -15,7 +15,7 @@ def print_notice(sentence: str) -> None:
 
 
 def give_notice(sentence: str) -> None:
-    """On standard error, unless somebody is listening."""
+    """Gives the sentence to the listener, or else prints it on standard error."""
     _listener.get(print_notice)(sentence)
 
 

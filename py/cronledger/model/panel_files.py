@@ -43,12 +43,12 @@ def is_retired_note(head: bytes) -> bool:
 
 
 def has_content(database: Path) -> bool:
-    """Whether there is a file which is neither empty nor our note. It opens the file."""
+    """Says whether the file is neither missing, empty nor our note. It opens the file."""
     return _is_filled(Path(os.path.realpath(database))) and not is_retired_note(_start_of(database))
 
 
 def is_our_cache(path: Path) -> bool:
-    """Whether we have made it for an app's token, and no panel has written its secrets there."""
+    """Says whether we made the file for an app's token, and no panel has put secrets there."""
     start = _start_of(path) if _is_filled(path) else b""
     is_marked = start.startswith(_OUR_APPLICATION_ID, _APPLICATION_ID_AT)
     return is_marked and not _HAS_A_SECRET.search(start)
@@ -72,7 +72,7 @@ def is_held_open(path: Path) -> bool:
 
 
 def plain_files(database: Path, *, with_tokens: bool = False) -> dict[str, Path]:
-    """Those that are there, by their names in a data folder. An archive counts as a database.
+    """Finds the files that are there, by their names in a data folder. An archive counts too.
 
     The token files may hold a token of ours, so they count only if asked for, or for a password.
     """

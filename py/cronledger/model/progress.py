@@ -7,4 +7,4 @@ Progress = Callable[[str, int, int], None]
 
 
 def unwatched(stage: str, done: int, total: int) -> None:
-    """For a caller that shows no progress."""
+    """Ignores the progress, for a caller that shows none."""

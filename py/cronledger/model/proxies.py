@@ -19,7 +19,7 @@ def may_use_proxy(url: str, *, has_secret: bool) -> bool:
 
 
 def goes_through(proxy_url: str, url: str) -> bool:
-    """For a setting's proxy. It is left out where it cannot reach, or where no_proxy says so."""
+    """Says whether a setting's proxy is used: not where it cannot reach, nor against no_proxy."""
     from urllib.request import proxy_bypass  # which is large
 
     if _is_this_machine(url) and not _is_this_machine(proxy_url):
@@ -30,7 +30,7 @@ def goes_through(proxy_url: str, url: str) -> bool:
 
 
 def is_nearby(url: str) -> bool:
-    """On this machine or a private network, by its spelling. No name is looked up."""
+    """Says whether the host is this machine or on a private network, by its spelling alone."""
     host = _host_of(url)
     if not isinstance(host, str):
         return not host.is_global

@@ -52,13 +52,13 @@ def _under(scripts: Path, path: str) -> Path:
 
 
 def work_folder(scripts: Path, work_dir: str | None) -> Path | None:
-    """None unless there is such a folder: the panel then falls back, too."""
+    """Returns a task's work folder, or None if it is missing. The panel then falls back too."""
     folder = _under(scripts, work_dir) if work_dir else None
     return folder if folder and os.path.isdir(folder) else None
 
 
 def place_of(script: str, scripts: Path, work_dir: str | None) -> Place:
-    """In a work folder, the script's path is cut to its name."""
+    """Says where a script is and where it starts. In a work folder, its path is cut to its name."""
     path = _under(scripts, script)
     folder = work_folder(scripts, work_dir) or path.parent
     return Place(folder, folder / path.name)
@@ -75,7 +75,7 @@ def script_of(spec: TaskSpec) -> str | None:
 
 
 def lacks_its_script(spec: TaskSpec, scripts: Path | None, coming: Collection[str] = ()) -> bool:
-    """Those that are coming go by their names below the folder."""
+    """Says whether a task's script is missing. `coming` has the paths about to be written."""
     script = script_of(spec)
     if script is None:
         return False

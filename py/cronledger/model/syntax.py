@@ -28,7 +28,7 @@ _faulty_lines: dict[tuple[str, str], int | None] = {}  # by suffix and digest
 
 
 def faulty_line(name: str, text: str) -> int | None:
-    """Where its syntax error is. The interpreter's own words would quote the text."""
+    """Returns the line of a syntax error. The interpreter's own words would quote the text."""
     key = PurePath(name).suffix, text_digest(text)
     if key in _faulty_lines:
         return _faulty_lines[key]

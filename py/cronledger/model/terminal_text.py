@@ -16,7 +16,7 @@ BROKEN = "\ufffd"
 
 
 def as_last_shown(text: str) -> str:
-    """Without its codes. Of a line that was written over, as by a progress bar, the last state."""
+    """Removes the terminal's codes, and keeps the last state of each line that was written over."""
     text = CODE.sub("", _TO_THE_FIRST_COLUMN.sub("\r", text))
     return "\n".join(map(_last_state, text.split("\n")))
 
@@ -38,7 +38,7 @@ def _last_state(line: str) -> str:
 
 
 def encodings_of(line: bytes) -> tuple[str, ...]:
-    """Those that it may be in, the likelier first. Scripts from Chinese Windows print GBK."""
+    """Lists the encodings that a line may be in, the likelier first. Chinese Windows prints GBK."""
     as_utf8 = line.decode(errors="replace")
     broken = as_utf8.count(BROKEN)
     if line.isascii() or len(_CHINESE.findall(as_utf8)) > broken:
@@ -48,5 +48,5 @@ def encodings_of(line: bytes) -> tuple[str, ...]:
 
 
 def decoded(output: bytes) -> str:
-    """Line by line, since one run's programs may differ in their encodings."""
+    """Decodes line by line, since one run's programs may differ in their encodings."""
     return "\n".join(line.decode(encodings_of(line)[0], "replace") for line in output.split(b"\n"))

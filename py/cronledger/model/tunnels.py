@@ -55,7 +55,7 @@ def basic_login(endpoint: Endpoint) -> str:
 
 
 def read_head(link: socket.socket) -> bytes:
-    """Byte by byte, since what follows it belongs to the tunnel."""
+    """Reads an HTTP head byte by byte, since what follows it belongs to the tunnel."""
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")):
         head += _read(link, 1)
@@ -115,7 +115,7 @@ def _read(link: socket.socket, size: int) -> bytes:
 
 
 def relay(far: socket.socket, near_fd: int, send_near: Callable[[bytes], object]) -> None:
-    """Until either side ends."""
+    """Copies bytes both ways until either side ends."""
     with selectors.PollSelector() as waiting, suppress(ConnectionError):
         for each in (far, near_fd):
             waiting.register(each, selectors.EVENT_READ)

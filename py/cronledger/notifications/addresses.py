@@ -18,7 +18,7 @@ Address = Setting | str  # a text is an Apprise URL that the table does not know
 
 
 def read_address(text: str, service: Service | None = None) -> Address:
-    """From JSON, a key or a URL. A bare key needs its service, unless its form gives that away."""
+    """Reads JSON, a key or a URL. A bare key needs its service, unless its form gives that away."""
     text = _require_text(text)
     with refusing_unfit():
         if service:
@@ -32,7 +32,7 @@ def read_address(text: str, service: Service | None = None) -> Address:
 
 
 def changes_in(text: str, service: Service) -> dict[str, object]:
-    """From JSON, in which a blank changes nothing and null removes; or else it is the key."""
+    """Reads a new key, or JSON in which a blank changes nothing and null removes a field."""
     if not (text := _require_text(text)).startswith("{"):
         return {service.key: text}
     with refusing_unfit():
@@ -48,7 +48,7 @@ def with_changes(setting: Setting, changes: Mapping[str, object]) -> Setting:
 
 
 def checked(address: Address) -> bytes:
-    """Nothing is sent."""
+    """Checks an address without sending anything, and returns it as it is kept."""
     with refusing_unfit():
         text = _require_text(address if isinstance(address, str) else address.checked().address)
     if isinstance(address, str) and "://" not in text:

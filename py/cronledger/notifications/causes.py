@@ -28,7 +28,7 @@ def cause_in_words(code: str | None, exit_code: int | None, language: str) -> st
 
 
 def library_in_words(missing: Mapping[str, Any], language: str, *, has_a_link: bool = False) -> str:
-    """From a row of missing_libraries. A link leads to a button, which saves the commands."""
+    """Words a row of missing_libraries. With a link, the advice names a button and no command."""
     texts, standing = parts_in(language, "libraries"), missing["standing"]
     advice = texts.get(f"{standing}_by_link" if has_a_link else standing, texts[standing])
     kind = missing["kind"]
@@ -36,7 +36,7 @@ def library_in_words(missing: Mapping[str, Any], language: str, *, has_a_link: b
 
 
 def _sentence_of_refusal(code: str, language: str) -> str | None:
-    """None unless it can stand without its details."""
+    """Returns a refusal's sentence, if that can stand without its details."""
     if entry := declared("errors").get(code):
         sentence = _CLOSING_DETAIL.sub("", entry[language]["sentence"])
         return None if "{" in sentence else sentence

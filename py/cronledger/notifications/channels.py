@@ -72,7 +72,7 @@ def notification_log(actor: Actor, limit: int) -> Iterator[Notification]:
 def add_channel(
     actor: Actor, secret_store: SecretStore, name: str, address: Address, *, replace: bool = False
 ) -> None:
-    """Nothing is sent."""
+    """Adds a channel, and sends nothing."""
     authorize(actor, "channel.set", name)
     seen = None if replace else revisions_of(actor, KIND)
     if seen and name in seen:
@@ -81,7 +81,7 @@ def add_channel(
 
 
 def channel_to_edit(actor: Actor, secret_store: SecretStore, name: str) -> SavedChannel:
-    """Of its fields, a front end may show only those that the table marks `shown`."""
+    """Reads a channel. A front end may show only the fields that the table marks `shown`."""
     authorize(actor, "channel.set", name)
     seen = revisions_of(actor, KIND)
     with refusing_unfit():
@@ -92,7 +92,7 @@ def channel_to_edit(actor: Actor, secret_store: SecretStore, name: str) -> Saved
 def edit_channel(
     actor: Actor, secret_store: SecretStore, saved: SavedChannel, address: Address | None
 ) -> bool:
-    """Whether it changed. None keeps the address."""
+    """Saves a new address, unless it is None. Returns whether the channel changed."""
     if address is None or address == saved.setting:
         return False
     contents = {saved.name: checked(address)}
@@ -101,7 +101,7 @@ def edit_channel(
 
 
 def remove_channel(actor: Actor, secret_store: SecretStore, name: str) -> None:
-    """What was still waiting for it is given up."""
+    """Removes a channel, and gives up what was waiting for it."""
     authorize(actor, "channel.remove", name)
     _secret_ref(actor, name)
     put_secrets(actor, secret_store, "channel.remove", KIND, {name: None})
@@ -124,7 +124,7 @@ def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> l
 
 
 def queue_test(actor: Actor, name: str) -> None:
-    """For `serve` to send."""
+    """Queues a test for `serve` to send."""
     authorize(actor, "channel.test", name)
     _secret_ref(actor, name)
     perform(actor, "begin_channel_test", operation="channel.test", channel=name, claim=None)

@@ -15,7 +15,7 @@ _PAGE_OF_HOLDER = {"subscription": "subscriptions/{name}", "task": "task/{name}"
 
 
 def message_for(row: Mapping[str, Any]) -> Message:
-    """From a row of notifications_being_sent."""
+    """Words a row of notifications_being_sent."""
     if row["kind"] == "message":
         return Message(row["title"], row["content"])
     entry, words = texts_in("messages.toml")[row["kind"]], words_for(row)
@@ -38,7 +38,7 @@ def message_for(row: Mapping[str, Any]) -> Message:
 
 
 def words_for(row: Mapping[str, Any]) -> dict[str, Any]:
-    """All that a text may name."""
+    """Collects every word that a text may name."""
     language, detail = row["language"], row["detail"] or ""
     facts = json.loads(row["facts_json"] or "{}")
     on_machine = parts_in(language, "common")["on_machine"].format(machine=detail)
@@ -75,7 +75,7 @@ def _schedule_lines(news: Mapping[str, Any], language: str) -> Iterator[str]:
 
 
 def _filled(text: str, words: Mapping[str, Any]) -> str:
-    """Empty if a word is lacking, since the rest of the news must still go out."""
+    """Fills a text. It is empty if a word is lacking, since the rest must still go out."""
     try:
         return text.format_map(words)
     except KeyError:

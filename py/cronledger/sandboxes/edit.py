@@ -30,7 +30,7 @@ class Grant(NamedTuple):
 def grant_variables(
     actor: Actor, secret_store: SecretStore, holder: str, names: Iterable[str], *, is_granted: bool
 ) -> bool:
-    """Whether anything was different. A variable need not exist yet."""
+    """Grants or revokes variables, which need not exist yet. Returns whether anything changed."""
     grants = [Grant(holder, "variable", name, is_granted) for name in dict.fromkeys(names)]
     for grant in grants:
         if not _NAME_OR_PATTERN.fullmatch(grant.text):

@@ -33,7 +33,7 @@ def judge_grants(
     pulling: int | None = None,
     has_new_files: bool = False,
 ) -> list[Grant]:
-    """For the subscriptions whose files are here, or else for one task's sandbox.
+    """Grants by mention to the subscriptions whose files are here, or else to one task's sandbox.
 
     With `pulling`, only for that subscription. If it has new files, what they mention and may not
     have is noted as wanted. Each grant is said, and returned.

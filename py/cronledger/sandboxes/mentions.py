@@ -26,7 +26,7 @@ _MOST_DOCUMENTS, _GIT_SECONDS = 200, 30
 
 
 def mentioned(names: Collection[str], texts: Iterable[bytes]) -> set[str]:
-    """As whole words."""
+    """Finds the names that the texts have as whole words."""
     missing = {name.encode() for name in names}
     for text in texts:
         missing.difference_update(_WORD.findall(text))
@@ -36,7 +36,7 @@ def mentioned(names: Collection[str], texts: Iterable[bytes]) -> set[str]:
 
 
 def installed_texts(scripts: Path, contents: Contents) -> Iterator[bytes]:
-    """With the documents in the panel's own checkout, which it does not copy among the scripts."""
+    """Yields a sandbox's files, and the documents in the panel's checkout, which no pull copies."""
     for path in (*contents.folders, *contents.copied):
         yield from _texts_in(Folder(scripts), path, re.compile(""))
     if data := data_folder_of(scripts):
@@ -52,7 +52,7 @@ def _texts_in(folder: Folder, path: str, wanted: re.Pattern[str]) -> Iterator[by
 
 
 def pulled_documents(home: Home, head: Row) -> Iterator[bytes]:
-    """Those of the commit that runs, if it was pulled into this home."""
+    """Yields the documents of the commit that runs, if it was pulled into this home."""
     path = repository_path(home, head)
     if head["commit_id"] and path.is_dir():
         repository = Repository(path, Programs(_GIT_SECONDS, path))

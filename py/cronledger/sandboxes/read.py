@@ -34,7 +34,7 @@ class SandboxSummary(TypedDict):
 
 
 def all_grants(actor: Actor, secret_store: SecretStore) -> defaultdict[str, Grants]:
-    """By holder."""
+    """Maps each holder to its grants."""
     rows = defaultdict(list)
     for row in actor.store.rows("grants", project_id=actor.project_id):
         rows[row["holder"]].append(row)
@@ -68,7 +68,7 @@ def list_wants(actor: Actor, secret_store: SecretStore) -> list[Use]:
 
 
 def users_of(variable: str, uses: list[Use]) -> list[Use]:
-    """One for each holder that has, wants or uses it. A row for the name outranks a pattern's."""
+    """Returns one use of the variable for each holder. A name outranks a pattern."""
     fitting = [use for use in uses if fnmatchcase(variable, use["variable"])]
     fitting.sort(key=lambda use: (use["variable"] == variable, len(use["variable"])))
     newest = {use["holder"]: use for use in fitting}
@@ -76,7 +76,7 @@ def users_of(variable: str, uses: list[Use]) -> list[Use]:
 
 
 def _asks(actor: Actor, secret_store: SecretStore) -> dict[str, set[tuple[str, bool]]]:
-    """By asker: each name, with whether it was withheld."""
+    """Maps each asker to the names that it asked for, each with whether it was withheld."""
     rows, asks = list(actor.store.rows("asks", project_id=actor.project_id)), defaultdict(set)
     if rows and (key := grant_key_of(actor, secret_store)):
         for row in rows:
@@ -101,7 +101,7 @@ def _uses(
 
 
 def names_of_holders(actor: Actor, holders: set[str]) -> dict[str, str]:
-    """Of those that are still there. The scripts of a removed subscription may still run."""
+    """Names the holders that still exist. A removed subscription's scripts may still run."""
     names = {holder: holder.replace("/", " ") for holder in holders if holder.startswith("subs")}
     if names:
         for each in actor.store.rows("subscription_names", project_id=actor.project_id):
@@ -133,7 +133,7 @@ def sandboxes_of_subscriptions(actor: Actor) -> dict[int, str]:
 
 
 def holder_of_subscription(actor: Actor, name: str | int) -> str:
-    """By its number, a removed one counts too."""
+    """Finds a subscription's sandbox. A removed one can still be found by its number."""
     try:
         subscription_id = find_subscription(actor, name)["subscription_id"]
     except Refusal as refusal:
@@ -162,7 +162,7 @@ def holder_of_app(actor: Actor, name: str) -> str:
 
 
 def holder_named(actor: Actor, holder: str) -> str:
-    """As a page of the console names one."""
+    """Checks a holder that a page of the console has named, such as subscription/3."""
     kind, _, name = holder.partition("/")
     if kind == "subscription":
         return holder_of_subscription(actor, name)

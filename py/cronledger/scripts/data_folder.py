@@ -21,13 +21,13 @@ _MOVED_OUT = "cronledger-data-"  # begins the name of the folder that then holds
 
 
 def is_own(home: Home, project_id: str, scripts: Path) -> bool:
-    """Whether cronledger chose this folder, and not the owner."""
+    """Says whether cronledger chose this folder, and not the owner."""
     is_moved_out = scripts.parent.parent.name.startswith(_MOVED_OUT)
     return is_moved_out or scripts == home.own_scripts_folder(project_id)
 
 
 def is_unused(home: Home, project_id: str, scripts: Path) -> bool:
-    """Whether it is the home's own, and has no file but logs, libraries and stand-ins."""
+    """Says whether cronledger chose this folder, and it has only logs, libraries and stand-ins."""
     if not (is_own(home, project_id, scripts) and scripts.is_dir()):
         return False
     made_anew = (scripts.with_name("log"), libraries_folder(home, project_id, scripts))
@@ -56,7 +56,7 @@ def set_up_data_folder(home: Home, project_id: str, named: Path | None) -> Path:
 def provide_data_folder(
     home: Home, project_id: str, named: Path | None, account: pwd.struct_passwd | None
 ) -> None:
-    """Before scripts are written or run. `account` is the user of --run-as.
+    """Makes the folder ready before scripts are written or run. `account` is the user of --run-as.
 
     A home that nobody has set up, as a PostgreSQL node's, gets no folder of its own, since the
     nodes must share theirs. Nor is a folder that has vanished made again: its disk may be missing.

@@ -31,7 +31,7 @@ class Scripts:
         self.actor, self._folder, self.recorder = actor, folder, recorder
 
     def parts_of(self, path: str) -> Parts:
-        """Of a path as a person gives it, perhaps with the scripts folder in front."""
+        """Splits a path as a person gives it, perhaps with the scripts folder in front."""
         return parts_of(path.removeprefix(f"{self._folder.path}/"))
 
     def entries(self, parts: Parts) -> list[FolderEntry]:
@@ -43,7 +43,7 @@ class Scripts:
         return self._folder.path
 
     def entry(self, parts: Parts) -> FolderEntry:
-        """Of a file or a folder that must be there."""
+        """Describes a file or a folder, and refuses one that is not there."""
         authorize(self.actor, "script.read", "/".join(parts))
         if not (entry := self._folder.entry(parts)):
             raise Refusal("path_unknown")
@@ -68,7 +68,7 @@ class Scripts:
     def replace(
         self, parts: Parts, seen: bytes | None, data: bytes, *, is_kept: bool = True
     ) -> None:
-        """Only if it is still as it was seen. None is a file that was not there."""
+        """Writes a file only if it is still as it was seen. None is a file that was not there."""
         with self.recorder.change(parts):
             if self._folder.read(parts) != seen:
                 code = "file_exists" if seen is None else "edited_meanwhile"
@@ -76,7 +76,7 @@ class Scripts:
             self._write(parts, runnable("/".join(parts), data), is_kept=is_kept)
 
     def write_all(self, folder: Parts, contents: Mapping[str, bytes], *, replacing: bool) -> None:
-        """By name. Every name is judged before any file is written."""
+        """Writes several files into a folder. Every name is checked before any file is written."""
         files = [(parts_of(*folder, name), data) for name, data in contents.items()]
         for parts, _ in files:
             if self.read(parts) is not None and not replacing:
@@ -89,7 +89,7 @@ class Scripts:
             self.actor.store.until_committed(self._folder.making_folder(parts))
 
     def move(self, parts: Parts, target: str) -> Parts:
-        """As `mv` does: into a folder that is there or ends with a slash. Returns the new path."""
+        """Moves as `mv` does: into a folder that exists or ends in a slash. Returns the path."""
         authorize(self.actor, "script.write", "/".join(parts))
         self.entry(parts)
         new_parts = self.parts_of(target)
@@ -179,7 +179,7 @@ class Scripts:
     def _note_edit(
         self, path: str, digest: str, before: Text | None, *, is_kept: bool = True
     ) -> None:
-        """What a run writes through the API is no edit of the owner's."""
+        """Records an edit of a pulled file. What a run writes through the API is none."""
         owner = self.owner(path.split("/"))
         if owner is None or self.actor.subject_id.startswith("run/"):
             return
@@ -243,7 +243,7 @@ def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
 
 
 def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
-    """In the first Project's folders, a later one could read config.sh, or change a script."""
+    """Keeps a later Project out of the first one's folders, with their config.sh and scripts."""
     project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
     if project.get("is_sandboxed") and shares_its_folders(
         node_context, actor.project_id, project["first_project_id"]

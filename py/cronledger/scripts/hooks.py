@@ -69,7 +69,7 @@ def hook_files(folder: Path, names: Collection[str] = HOOK_NAMES) -> dict[str, s
 
 
 def files_to_import(folder: Path | None, names: Collection[str]) -> dict[str, str]:
-    """From a config folder, or the data folder above it. extra.sh comes only by name."""
+    """Reads hooks from a config folder or the data folder above. extra.sh comes only by name."""
     if folder and os.path.isdir(folder / "config"):
         folder /= "config"
     if folder and names:
@@ -81,7 +81,7 @@ def files_to_import(folder: Path | None, names: Collection[str]) -> dict[str, st
 
 
 def stored_hooks(actor: Actor, secret_store: SecretStore) -> dict[str, tuple[Row, Hook]]:
-    """For callers that show none of the text."""
+    """Reads the hooks with no audit event, so the caller must show none of their text."""
     rows = list(actor.store.rows("kept_secrets", project_id=actor.project_id, kind=_KIND))
     return {
         row["name"]: (row, Hook.from_bytes(secret_store.read(row["secret_ref"]))) for row in rows
@@ -145,7 +145,7 @@ def show_hook(
 
 
 def show_hook_file(actor: Actor, config_folder: Path | None, name: str) -> str:
-    """What is on disk, which does not run. The reading is audited."""
+    """Reads the hook's file on the disk, which is not what runs. The reading is audited."""
     perform(actor, "begin_secret_change", operation="hook.read", target=name)
     return files_to_import(config_folder, [name])[name]
 
@@ -159,7 +159,7 @@ def set_hooks(
     accept_downloads: bool = False,
     seen: Mapping[str, int] | None = None,
 ) -> Saved:
-    """All or none, and with them the settings whose lines in config.sh have changed."""
+    """Saves all the hooks or none, with the settings whose lines in config.sh have changed."""
     authorize(actor, "hook.set", named(texts))
     stored = {name: hook.text for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     for name, text in texts.items():
@@ -195,7 +195,7 @@ def keep_hooks(
     accept_downloads: bool = False,
     seen: Mapping[str, int] | None = None,
 ) -> list[str]:
-    """As they are, which is how a panel ran them. Returns the names that got a new revision."""
+    """Saves hooks with no syntax check, as a panel ran them. Returns the changed names."""
     authorize(actor, "hook.set", named(texts))
     stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     changed = {}

@@ -31,7 +31,7 @@ def file_change(actor: Actor, operation: str, parts: Parts) -> AbstractContextMa
 
 
 def times_in_runs(actor: Actor, subscription_id: int, times: Collection[int | None]) -> set[int]:
-    """Those at which a script of the subscription was running."""
+    """Keeps those of the instants at which a script of the subscription was running."""
     if not times:
         return set()
     asked = {"project_id": actor.project_id, "subscription_id": subscription_id}
@@ -47,7 +47,7 @@ class Recorder:
 
     @contextmanager
     def change(self, target: Parts) -> Iterator[None]:
-        """Inside it, versions and edits can be put."""
+        """Opens an audited change, inside which versions and edits can be put."""
         self.carry_over()
         with file_change(self._actor, self._operation, target):
             yield
@@ -75,7 +75,7 @@ class Recorder:
         self._actor.store.call("put_script_edit", path=path, **nothing)
 
     def carry_over(self) -> None:
-        """Once, makes versions of what release 0.2.0 put into kept/. That folder stays."""
+        """Makes versions, once, of what release 0.2.0 put into kept/. That folder stays."""
         mark, kept = self.texts.folder / "carried", self._home.path / "kept"
         if self._has_carried or mark.exists() or not kept.is_dir():
             return

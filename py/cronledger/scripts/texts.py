@@ -32,7 +32,7 @@ class Texts:
         make_private_folder(self.folder)
 
     def read(self, digest: str) -> bytes | None:
-        """None if it is missing or not whole."""
+        """Returns the text, or None if it is missing or not whole."""
         try:
             data = (self.folder / digest).read_bytes()
         except FileNotFoundError:

@@ -53,13 +53,13 @@ def history(
 
 
 def newest_versions(scripts: Scripts, skipped: int = 0, most: int = _ALL) -> list[Version]:
-    """Of every script that has any, whether or not it is still there."""
+    """Lists the newest version of each script, whether or not its file is still there."""
     rows = _rows(scripts, "newest_script_versions", skipped=skipped, most=most)
     return [_version(row, _digest_on_disk(scripts, row["path"].split("/"))) for row in rows]
 
 
 def text_of(scripts: Scripts, parts: Parts, version: int | None) -> bytes | None:
-    """With no version, the file's. None is a removal."""
+    """Returns a version's text, or the file's if no version is named. A removal gives None."""
     if version is None:
         return scripts.read(parts)
     path, before = "/".join(parts), min(version + 1, _ALL)
@@ -80,7 +80,7 @@ def required_text(scripts: Scripts, parts: Parts, version: int) -> bytes:
 
 
 def restore(scripts: Scripts, parts: Parts, version: int) -> bool:
-    """As a new version. Returns whether the file was different."""
+    """Saves an old text as a new version. Returns whether the file was different."""
     data = required_text(scripts, parts, version)
     is_different = scripts.read(parts) != data
     if is_different:
@@ -111,7 +111,7 @@ def differences(scripts: Scripts, parts: Parts, old: int, new: int | None) -> li
 
 
 def edits(actor: Actor, subscription_id: int | None = None) -> list[Edit]:
-    """Those that ask for a choice come first."""
+    """Lists the edits of pulled files, with those that ask for a choice first."""
     authorize(actor, "script.read")
     asked = {"project_id": actor.project_id, "subscription_id": subscription_id, "path": None}
     return list(map(_edit, actor.store.rows("script_edit_overview", **asked)))
@@ -131,7 +131,7 @@ def _rows(scripts: Scripts, query: str, **asked: object) -> list[Row]:
 
 
 def _digest_on_disk(scripts: Scripts, parts: Parts) -> str | None:
-    """Empty for what cannot be read, as a link. Its versions are still worth listing."""
+    """Returns the file's digest. It is empty for what cannot be read, such as a link."""
     with suppress(Refusal):
         data = scripts.read(parts)
         return None if data is None else blob_id(data)

@@ -12,7 +12,7 @@ from cronledger.store.policy import Actor
 
 
 def installer_variables(actor: Actor, secret_store: SecretStore) -> dict[str, str]:
-    """To lay over the installers' environment. They may hold logins, so never show them.
+    """Returns the installers' extra variables. They may hold logins, so never show them.
 
     They reach a SOCKS proxy through this process, which must live until they have ended.
     """
@@ -59,5 +59,5 @@ def _of_proxy(proxy: Endpoint, mirrors: list[Endpoint]) -> dict[str, str]:
 
 
 def _in_both_cases(variables: dict[str, str]) -> dict[str, str]:
-    """Or one that we inherit in the other case might win."""
+    """Sets each name in both cases, or one that we inherit in the other case might win."""
     return variables | {name.upper(): text for name, text in variables.items()}

@@ -35,7 +35,7 @@ def shown(kind: str, value: str, *, has_secret: bool) -> str:
 
 
 def change_of(actor: Actor, secret_store: SecretStore, now: Row, text: str) -> Parts | None:
-    """None if the setting is so already. *** stands for its login, while the host is the same."""
+    """Returns the new parts, or None if nothing changes. *** keeps the same host's login."""
     kind, has_secret = now["kind"], bool(now["secret_name"])
     if now["value"] and text.strip() == shown(kind, now["value"], has_secret=has_secret):
         return None
@@ -56,7 +56,7 @@ def change_of(actor: Actor, secret_store: SecretStore, now: Row, text: str) -> P
 
 
 def keep_secret(actor: Actor, secret_store: SecretStore, event: Row, name: str, text: str) -> None:
-    """In the open change set, where `put_setting` finds it."""
+    """Writes a setting's secret in the open change set, where `put_setting` finds it."""
     put_secret(actor, secret_store, _KIND, f"{name}/{event['audit_key']}", text.encode())
 
 

@@ -56,7 +56,7 @@ def project_zone(actor: Actor) -> ZoneInfo:
 
 
 def project_pattern(actor: Actor) -> str | None:
-    """The one by which a run fails, unless its task has its own."""
+    """Returns the pattern by which a run fails, unless its task has its own."""
     pattern: str | None = _row(actor, "fail-on")["value"]
     return None if pattern == OFF else pattern
 
@@ -91,7 +91,7 @@ def setting_history(actor: Actor) -> Iterator[SettingRevision]:
 def set_setting(
     actor: Actor, secret_store: SecretStore, name: str, text: str | None
 ) -> tuple[Setting, bool]:
-    """None goes back to the default. Also says whether that made a difference."""
+    """Sets a setting, or with None restores its default. Returns it, and whether it changed."""
     authorize(actor, "setting.set", name)
     before = list_settings(actor)
     set_settings(actor, {name: text}, secret_store=secret_store)
@@ -105,7 +105,7 @@ def set_settings(
     seen: Sequence[Setting] = (),
     secret_store: SecretStore | None = None,
 ) -> str | None:
-    """As one change set. One that is no longer as it was `seen` is a conflict.
+    """Sets several as one change set. One that is no longer as it was `seen` is a conflict.
 
     A mirror, a proxy or a key needs the secret store.
     Returns the event's id, or None if nothing was different.
@@ -153,7 +153,7 @@ def _refusing(name: str) -> Iterator[None]:
 
 
 def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
-    """As the store keeps it."""
+    """Checks a typed value, and returns it as the store keeps it."""
     kind = _row(actor, name)["kind"]
     if kind == "pattern" and text is not None:
         with _refusing(name):
@@ -222,6 +222,6 @@ def _retention_ms(text: str) -> int:
 
 
 def _console_root(url: str) -> str:
-    """From the address of any page of a Project, as a browser shows it."""
+    """Finds the console's root in the address of any of its pages."""
     scheme, mark, rest = url.partition("://")
     return scheme.lower() + mark + re.sub("/p/[^@]*$|/(login)?(\\?[^@]*)?$", "", rest)

@@ -72,7 +72,7 @@ class PulledCheckout:
                 writer.note(commit)
 
     def install(self) -> None:
-        """What scripts have kept in the checkout of another branch or URL comes along."""
+        """Puts the checkout in place, with what scripts kept in that of another branch or URL."""
         if not (writer := self._writer):
             return
         due = _due(self.actor)
@@ -113,7 +113,7 @@ def bring_up_checkouts(actor: Actor, node_context: NodeContext, say: Say) -> boo
 
 
 def _to_bring_up(actor: Actor, node_context: NodeContext) -> dict[Checkout, Row]:
-    """One whose pull is unfinished is left to a pull, which has its scripts to finish too."""
+    """Finds the checkouts that are behind. An unfinished pull finishes its own."""
     behind = checkouts_behind(node_context, actor.store, actor.project_id).items()
     return {each: row for each, row in behind if not (row["is_unfinished"] or row["is_removed"])}
 
@@ -148,7 +148,7 @@ def _bring_up(
 
 
 def remove_checkouts(actor: Actor, node_context: NodeContext, before: Iterable[Row]) -> None:
-    """Of those rows of `checkouts` that no subscription has now. Others' files in them stay."""
+    """Empties the checkouts that no subscription has now. Files that no pull wrote stay."""
     places = actor.store.rows("subscription_sandboxes", project_id=actor.project_id)
     kept = {*(row["place"] for row in places), *_due(actor)}
     root = node_context.checkout_root(actor.project_id)

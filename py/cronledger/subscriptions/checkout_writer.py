@@ -136,7 +136,7 @@ class CheckoutWriter(ExitStack):
                 os.rmdir(name, dir_fd=folder)
 
     def _found(self) -> dict[str, str]:
-        """What is there, but for the files in place. Only a path of a pull's has its digest."""
+        """Lists what is there but not in place. Only a path of a pull's gets a digest."""
         paths, found = self._pulled_paths(), {}
         folders = folders_above(paths)
 
@@ -157,7 +157,7 @@ class CheckoutWriter(ExitStack):
         return found
 
     def _going(self, found: Mapping[str, str]) -> list[str]:
-        """Of what was found: all at a path that a pull has or had, and what differs in a clone."""
+        """Chooses what must go: all at a pull's paths, and all that differs in a panel's clone."""
         ours = self._pulled_paths() | folders_above(self.wanted)
         others = (path for path in found if path not in self._in_place)
         return [path for path in others if self._is_the_panels or path in ours]
@@ -176,7 +176,7 @@ class CheckoutWriter(ExitStack):
                 os.fchmod(descriptor, 0o755 if self.wanted[path].is_program else 0o644)
 
     def _put_in_place(self, path: str) -> bool:
-        """False if the disk takes no such name."""
+        """Gives a draft its name. Returns False if the disk takes no such name."""
         try:
             with self._beside(path) as (folder, name):
                 with suppress(FileNotFoundError):

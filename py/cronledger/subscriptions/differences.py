@@ -41,7 +41,7 @@ class Differences:
 
     @property
     def installed(self) -> list[ChangedFile]:
-        """Those that a pull copies to the scripts. A change to a script comes first."""
+        """Lists the files that a pull copies to the scripts, with changed scripts first."""
         chosen = (file for file in self.files if file.role != "checkout")
         return sorted(chosen, key=lambda f: (ROLES.index(f.role), _CHANGES.index(f.change)))
 
@@ -58,7 +58,7 @@ class Differences:
         return read_part(self._patch, file.start, file.end)
 
     def piece(self, files: Sequence[ChangedFile], start: int) -> Piece:
-        """As many changed lines of these files as fit on a page, from that byte of them on."""
+        """Returns as many changed lines as fit on a page, from the byte `start` on."""
         parts = list[tuple[ChangedFile, list[str]]]()
         passed, room, lines_left = 0, _PIECE_BYTES, _PIECE_LINES
         for file in files:
@@ -86,13 +86,13 @@ class Differences:
 
 
 def unfolded(files: Sequence[ChangedFile]) -> list[ChangedFile]:
-    """Those to show unasked. A bulky text is among them only if it has nothing to bury."""
+    """Chooses the files to show unasked. A bulky text is chosen only if it would bury no other."""
     texts = [file for file in files if file.bulk != "binary"]
     return texts if len(texts) == 1 else [file for file in texts if not file.bulk]
 
 
 def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
-    """What waits, against what runs; or else what runs, against what ran before."""
+    """Returns the running commit and the waiting one, or else the earlier and the running one."""
     if head["waiting_commit"]:
         return head["commit_id"], head["waiting_commit"]
     if not head["commit_id"]:
@@ -104,7 +104,7 @@ def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
 def differences(
     actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str
 ) -> Iterator[Differences]:
-    """The last that were read stay in a file, or git would work out all of them for each page.
+    """Compares two commits. The result stays in a file, or git would work it out for each page.
 
     It holds the patch, then the list of files, and then the place of that list.
     """

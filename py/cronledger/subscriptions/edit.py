@@ -54,7 +54,7 @@ class SubscriptionEdit:
 def subscribe(
     actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit, *, is_file: bool
 ) -> int:
-    """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
+    """Adds a subscription that is pulled on its schedule, which is daily unless one is given."""
     if is_file:
         kind = FILE_KIND
     elif edit.source.get("username") or edit.source.get("private_key"):
@@ -113,7 +113,7 @@ def _former(actor: Actor, spec: Row) -> Row | None:
 def edit_subscription(
     actor: Actor, secret_store: SecretStore, head: Row, edit: SubscriptionEdit
 ) -> bool:
-    """Whether anything was different."""
+    """Applies the edit. Returns whether anything was different."""
     touches_source = bool(edit.source) or "url" in edit.spec
     # Before it is compared, or "nothing was different" would confirm a guessed password.
     _authorize(actor, "subscription.edit", str(head["subscription_id"]), has_secret=touches_source)
@@ -135,7 +135,7 @@ def edit_subscription(
 def switch(
     actor: Actor, secret_store: SecretStore, chosen: Collection[Row], *, is_on: bool
 ) -> list[int]:
-    """To turn one on is also to consent to its pulls. Returns those that were different."""
+    """Turns subscriptions on, which consents to their pulls, or off. Returns the changed ids."""
     edit = SubscriptionEdit({"enabled": is_on}, {"is_pulled": True} if is_on else {}, {})
     authorize(actor, "subscription.edit", named(head["subscription_id"] for head in chosen))
     with actor.store.transaction():
@@ -189,7 +189,7 @@ def source_key_of(spec: Mapping[str, Any]) -> str:
 
 
 def _edited(before: Row, source: Remote, edit: SubscriptionEdit) -> tuple[Row, Remote]:
-    """What an adopted subscription came with is judged when it is pulled, or changed."""
+    """Returns the new spec and source. Only changes are checked: adopted fields may be invalid."""
     spec = before | {key: value or None for key, value in edit.spec.items() if key in _TEXTS}
     spec["enabled"] = edit.spec.get("enabled", before["enabled"])
     if "url" in edit.spec:
@@ -225,7 +225,7 @@ def _options_of(head: Row) -> Row:
 
 
 def _authorize(actor: Actor, operation: str, target: str, *, has_secret: bool) -> None:
-    """Before the transaction, which would take a denial's audit row with it."""
+    """Asks the policy before the transaction, whose rollback would lose a denial's audit row."""
     if actor.subject_id != NODE:
         authorize(actor, operation, target)
         if has_secret:

@@ -23,7 +23,7 @@ _LINES = {
 
 
 def given_by_pulls(actor: Actor, key: Row) -> Mapping[int, GivenSchedules]:
-    """By the pull's number. Any other number has empty lists."""
+    """Maps each pull's number to the schedules that it gave. Any other number has empty lists."""
     rows_of = defaultdict(list)
     for row in actor.store.rows("pull_schedule_history", **key):
         rows_of[row["pull_no"]].append(row)
@@ -32,7 +32,7 @@ def given_by_pulls(actor: Actor, key: Row) -> Mapping[int, GivenSchedules]:
 
 
 def stand_in_schedules(actor: Actor, key: Row) -> GivenSchedules:
-    """Of the tasks that still have the default schedule, or none, as a pull left them."""
+    """Lists the scripts whose tasks still have the default schedule, or none, from a pull."""
     return _grouped(list(actor.store.rows("stand_in_schedules", **key)))
 
 

@@ -81,13 +81,13 @@ class FileInstaller:
             file.write(data)
 
     def make_safe(self, programs: Programs) -> None:
-        """Before the store is told: all that could fail for lack of room."""
+        """Does all that could fail for lack of room, before the store is told of the pull."""
         if self.stale:
             self._decide([])
             programs.sync_disk(self._scripts.path)
 
     def follow_with_edits(self, moves: Sequence[Row]) -> None:
-        """Before the files move, while the owner's texts are still where they were left."""
+        """Moves the owner's edits to their new paths. It must run before the files move."""
         if moves and (edits := edits_by_path(self._actor)):
             with writing(self._actor.store):
                 found = self._found(edits)
@@ -150,7 +150,7 @@ class FileInstaller:
             os.chown(draft, found.st_uid, found.st_gid, dir_fd=self._drafts, follow_symlinks=False)
 
     def remove(self, paths: Iterable[str]) -> None:
-        """Of those that a pull once put there, when the subscription itself has been removed."""
+        """Removes the files that pulls put there, after their subscription has been removed."""
         with writing(self._actor.store):
             found = self._found(self._once_pulled(paths))
             decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
@@ -183,7 +183,7 @@ class FileInstaller:
         return self._recorder.text(data, written_at_ms)
 
     def _contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes, os.stat_result]]:
-        """Of those that are there. A stand-in of ours counts as no file."""
+        """Reads those of the files that are there. A stand-in of ours counts as no file."""
         for parts, names in _by_folder(paths).items():
             opening = self._scripts.opened(parts)
             with _naming(names[0][1]), suppress(FileNotFoundError), opening as folder:

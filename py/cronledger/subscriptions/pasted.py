@@ -102,7 +102,7 @@ def _read(text: str, *, is_file: bool) -> list[_Line]:
 
 
 def _ql_commands(number: int | None, command: str) -> Iterator[_Line]:
-    """Before the first may stand a schedule, and a prompt, a label or `docker exec`."""
+    """Reads a line's `ql` commands. A schedule, a prompt or `docker exec` may precede them."""
     if not (start := _QL.search(command)):
         raise Refusal("ql_line_unknown", cause=Phrase("ql_other_text"))
     before = command[: start.start()]

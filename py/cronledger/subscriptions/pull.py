@@ -34,7 +34,7 @@ def pull(
     show: Callable[[str], None] = lambda _: None,
     after_attempt_id: int | None = None,
 ) -> PullOutcome | None:
-    """None if another node has begun an attempt since that one."""
+    """Pulls a subscription. Returns None if another node has begun a later attempt."""
     if actor.subject_id != NODE:
         authorize(actor, "subscription.pull", str(subscription_id))
     store, key = actor.store, key_of(head_named(actor, subscription_id))

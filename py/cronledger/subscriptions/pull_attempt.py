@@ -168,7 +168,7 @@ class Attempt:
         return commit, waiting
 
     def _can_do_without_the_source(self, refusal: Refusal, repository: Repository) -> bool:
-        """If a commit that was fetched for review has been approved, and is not yet in place."""
+        """Says whether an approved commit has been fetched already, and is not yet in place."""
         head = self.head
         approved = head["pinned_commit"] if head["needs_review"] else None
         is_due = approved != head["commit_id"] or head["last_error"] == CUT_OFF["error"]
@@ -176,7 +176,7 @@ class Attempt:
         return bool(approved and is_due and not is_ours and repository.has(approved))
 
     def _require_it_open_to_tasks(self, source: Remote) -> None:
-        """Or a script could have us copy out what --run-as keeps from it."""
+        """Refuses a local source that --run-as hides, or a script could have us copy it out."""
         if (user := self.node_context.run_as) and (path := local_path(source.url)):
             words = ["test", "-r", str(path)]
             if subprocess.run(words, cwd="/", check=False, **popen_options(user)).returncode:
@@ -212,7 +212,7 @@ class Attempt:
         return head["script_count"] == 0 or head["commit_id"] not in (None, plan.commit)
 
     def _run_hook(self, which: str, text: str, programs: Programs) -> None:
-        """As in the panel, the pull goes on whatever becomes of it."""
+        """Runs a hook. As in the panel, the pull goes on even if the hook fails."""
         if text.strip():
             envs_ref = self.actor.store.call("pull_schedule", **key_of(self.head))["envs_ref"]
             run_hook(self.actor, self.node_context, envs_ref, (which, text), programs, self.say)

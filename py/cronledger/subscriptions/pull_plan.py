@@ -41,7 +41,7 @@ class Plan:
     mended: dict[str, str] = field(default_factory=dict)  # the commit's blob, which has CRLF
 
     def content_digest(self, head: Row, rules: Row) -> bytes:
-        """Of all that could make a difference to a file or a task."""
+        """Hashes all that could make a difference to a file or a task."""
         switches = [bool(rules["adds"]), bool(rules["archives"])]
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
         facts += sorted(self.taskless)
@@ -92,7 +92,7 @@ class Plan:
                     self.renames[f"{self.folder}/{new}"] = f"{self.folder}/{old}", likeness
 
     def listed_scripts(self, subscription_id: int) -> Iterator[list[object]]:
-        """As the store takes them. It decides for those whose schedule is empty."""
+        """Lists the scripts for reconcile_pull, which decides for those whose schedule is empty."""
         for path, header in self.headers.items():
             task_id = f"s{subscription_id}-{hashlib.sha256(path.encode()).hexdigest()[:12]}"
             yield [
@@ -133,7 +133,7 @@ def plan_of(
 
 
 def _lay_out(plan: Plan, choice: Choice, scripts: Folder, deps: Folder) -> None:
-    """In the panel's order, in which each overwrites those before it."""
+    """Adds the files in the panel's order, in which each overwrites those before it."""
 
     def take_local(folder: Folder, parts: Parts) -> None:
         path = "/".join([plan.folder, *parts])

@@ -42,7 +42,7 @@ def repository_with(
 
 
 def end_dead_pulls(actor: Actor, home: Home) -> None:
-    """Before they are shown as running. A store that cannot be written is shown as it is."""
+    """Ends the pulls of dead nodes, so that none is shown as running, if the store is writable."""
     with suppress(Refusal, OSError):
         end_pulls_of_dead_nodes(home, actor.store)
 
@@ -64,7 +64,7 @@ def log_of(home: Home, attempt: Row) -> str:
 def remove(
     actor: Actor, node_context: NodeContext, chosen: Sequence[Row], *, with_work: bool
 ) -> tuple[int, list[str]]:
-    """Its work is its tasks and its files. Returns how many were archived, and what was kept."""
+    """Removes them, perhaps with tasks and files. Returns the count archived and the paths kept."""
     authorize(actor, "subscription.remove", named(head["subscription_id"] for head in chosen))
     archived, paths_of = 0, {}
     checkouts = list(actor.store.rows("checkouts", project_id=actor.project_id))

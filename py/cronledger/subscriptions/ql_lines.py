@@ -71,7 +71,7 @@ def places_pulled_by(line: str) -> list[str]:
 
 
 def filter_lines(actor: Actor, head: Row) -> list[Row]:
-    """All that choose this subscription's files: its own spec, and then its other `ql` lines."""
+    """Lists a subscription's filters: its own, and those of its other `ql` lines."""
     extensions = actor.store.call("pull_rules", **key_of(head))["extensions"]
     return [json.loads(head["spec_json"]) | {"extensions": extensions}, *_other_lines(actor, head)]
 
@@ -103,7 +103,7 @@ def _other_lines(actor: Actor, head: Row) -> list[Row]:
 
 
 def _before_an_edit(actor: Actor, spec: Row) -> Row | None:
-    """Of the line that this task had for another branch or copy of the same repository or file."""
+    """Finds the subscription that this task pulled before its line got another branch or mirror."""
     lines, source, heads_by_source = _task_lines(actor), source_key_of(spec), _by_source(actor)
     live = {line.source for line in lines if line.is_live}
     tasks = {line.task_key for line in lines if line.is_live and line.source == source}

@@ -98,7 +98,7 @@ def heads(actor: Actor) -> list[Row]:
 
 
 def head_named(actor: Actor, name: str | int) -> Row:
-    """By its id, its name or its alias."""
+    """Finds a subscription by its id, its name or its alias."""
     found = list(
         actor.store.rows("subscriptions_named", project_id=actor.project_id, name=str(name))
     )
@@ -120,7 +120,7 @@ def key_of(head: Row) -> Row:
 
 
 def switch_of(head: Row, column: str) -> bool | None:
-    """None leaves it to the Project's setting."""
+    """Reads a switch. None leaves the choice to the Project's setting."""
     return None if head[column] is None else bool(head[column])
 
 
@@ -133,7 +133,7 @@ def source_of(head: Row, secret_store: SecretStore) -> Remote:
 
 
 def source_to_fetch(actor: Actor, head: Row, secret_store: SecretStore) -> Remote:
-    """With the Project's proxy and SSH key, where it has none of its own."""
+    """Returns the source, with the Project's proxy and SSH key where it has none of its own."""
     return source_of(head, secret_store).with_defaults(partial(whole_value, actor, secret_store))
 
 
@@ -145,13 +145,13 @@ def pull_history(actor: Actor, head: Row) -> Iterator[Pull]:
 
 
 def unscheduled_scripts(actor: Actor, head: Row) -> list[str]:
-    """Those whose schedule cannot be read."""
+    """Lists the scripts whose schedule cannot be read."""
     rows = actor.store.rows("unscheduled_scripts", pull_no=head["pull_no"] or 0, **key_of(head))
     return [row["script"] for row in rows]
 
 
 def commit_named(actor: Actor, head: Row, prefix: str) -> str:
-    """Of those that were pulled, or that wait."""
+    """Finds a commit by its prefix, among those that were pulled and the one that waits."""
     known = {*pulled_commits(actor, head), head["waiting_commit"]}
     found = [commit for commit in known if commit and commit.startswith(prefix.lower())]
     if len(found) != 1 or len(prefix) < 4:

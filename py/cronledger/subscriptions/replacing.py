@@ -131,15 +131,15 @@ class Replacing:
         return moved
 
     def _has_changed_on_the_disk(self, edit: Row, found: Found) -> bool:
-        """To a text that neither a pull nor a run seems to have written."""
+        """Says whether the file has a new text that no pull or run seems to have written."""
         return found.text.digest != edit["digest"] and self._origin(edit["path"], found) == "found"
 
     def _is_surely_the_owners(self, found: Found) -> bool:
-        """And small enough to keep."""
+        """Says whether the file changed outside every run, and is small enough to keep."""
         return found.inode_changed_at_ms not in self._in_runs and found.text.size <= MAX_FILE_BYTES
 
     def decide_for_removal(self, paths: Collection[str]) -> None:
-        """Of files whose subscription goes, or whose edit has moved. No edit stays in place."""
+        """Keeps a version of each file whose subscription goes, or whose edit has moved."""
         for path in paths:
             self._keep(path, self.found[path])
             self._put_version(path, "removed", None)

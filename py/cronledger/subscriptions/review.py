@@ -10,7 +10,7 @@ from cronledger.subscriptions.read import commit_named, earlier_commit
 
 
 def approve(actor: Actor, node_context: NodeContext, head: Row, commit: str | None) -> None:
-    """The one that waits. If one is named, it must be that."""
+    """Approves the commit that waits. If the caller names a commit, it must be that one."""
     waiting = head["waiting_commit"]
     if not waiting or (commit and commit_named(actor, head, commit) != waiting):
         raise Refusal("no_such_commit_waits", subscription=head["subscription_id"])
@@ -18,7 +18,7 @@ def approve(actor: Actor, node_context: NodeContext, head: Row, commit: str | No
 
 
 def roll_back(actor: Actor, node_context: NodeContext, head: Row, commit: str | None) -> None:
-    """To the one before, unless one is named. It is held there."""
+    """Pins and holds the named commit, or else the one before the present one."""
     wanted = commit_named(actor, head, commit) if commit else earlier_commit(actor, head)
     if wanted is None:
         raise Refusal("no_earlier_commit", subscription=head["subscription_id"])

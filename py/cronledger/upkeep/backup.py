@@ -76,7 +76,7 @@ def back_up(
     is_a_folder: bool = False,
     keep: int | None = None,
 ) -> Backup:
-    """Into a new file; or into a dated one in a folder, of which the newest `keep` then stay."""
+    """Writes a new file, or a dated one in a folder, of which the newest `keep` then stay."""
     if not is_a_folder:
         require_unused(path)
     chosen, store = passphrase(), actor.store
@@ -121,7 +121,7 @@ def write_backup(
     passphrase: str,
     audit_key: int,
 ) -> Backup:
-    """For a caller that has begun the backup of that key in the store."""
+    """Writes the file of a backup that the caller has begun in the store."""
     projects = list(secret_store.store.rows("projects_to_back_up"))
     folders = _scripts_folders(secret_store.home, projects, scripts_of)
     end_pulls_of_dead_nodes(secret_store.home, secret_store.store)
@@ -251,7 +251,7 @@ def _scripts_folders(home: Home, projects: list[Row], scripts_of: ScriptsOf) -> 
 
 
 def lost_secrets(secret_store: SecretStore) -> Iterator[Refusal]:
-    """Why each secret that a run may need cannot be read."""
+    """Yields a refusal for each secret that a run may need and that cannot be read."""
     if secret_store.is_external:
         return
     for secret in list(secret_store.store.rows("secrets_to_back_up")):

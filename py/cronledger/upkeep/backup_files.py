@@ -25,7 +25,7 @@ def dated_path(store: Store, folder: Path) -> Path:
 
 
 def remove_older(store: Store, newest: Path, keep: int) -> list[str]:
-    """Only this store's dated files count, and `newest` stays whatever the clock has said."""
+    """Deletes this store's older dated files. `newest` stays, whatever the clock has said."""
     dated = re.compile(re.escape(_prefix_of(store)) + r"[0-9]{8}T[0-9]{6}\.[0-9]{3}Z\.backup")
     others = [path for path in newest.parent.iterdir() if dated.fullmatch(path.name)]
     older = sorted((path for path in others if path != newest), reverse=True)[keep - 1 :]

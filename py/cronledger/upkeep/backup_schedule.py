@@ -40,7 +40,7 @@ class Schedule(BackupStatus):
 
 
 def backup_status(store: Store) -> BackupStatus:
-    """For a caller that may read a Project."""
+    """Says how the backups are doing. The caller must be allowed to read a Project."""
     state, now_ms = store.recall("backup_state"), store.now_ms()
     return BackupStatus(
         made_at_ms=state["made_at_ms"],
@@ -76,7 +76,7 @@ def set_schedule(
     keep: int | None,
     is_new_passphrase: bool,
 ) -> None:
-    """What is None stays. The owner gives the passphrase each time, to show that they have it."""
+    """Changes what is not None. The owner gives the passphrase each time, to show they have it."""
     authorize_in_store(actor, "backup.schedule")
     before = actor.store.recall("backup_state")
     try:
@@ -130,7 +130,7 @@ def _make_writable_folder(folder: Path) -> None:
 
 
 def make_scheduled(store: Store, node_context: NodeContext, audit_key: int) -> Backup | None:
-    """For the process that `serve` starts. None if the schedule was turned off meanwhile.
+    """Makes a backup for `serve`. Returns None if the schedule was turned off meanwhile.
 
     It makes no folder, since a missing one may be a disk that is not mounted. And it makes no
     backup that lacks a secret, since that would push out those which have it.

@@ -31,7 +31,7 @@ class Setup(NamedTuple):
 
 
 def stage_of(setup: Setup) -> Stage | None:
-    """None if the store cannot say, which the node then reports. A lost store is refused."""
+    """Says how far the store is set up, or None if it cannot say. A lost store is refused."""
     home, location = setup.home, setup.location
     if not exists(location):
         if any(any(home.path.glob(sign)) for sign in _SIGNS_OF_A_STORE):
@@ -65,7 +65,7 @@ def set_up(setup: Setup) -> tuple[str, bool, Path]:
 
 
 def finish_setting_up(setup: Setup) -> None:
-    """For a new store, whose setup a kill may have cut short. It gets no second Project."""
+    """Finishes a new store's setup, which a kill may have cut short. It adds no second Project."""
     with connect(setup.location, Role.ADMIN) as store:
         owner = Actor(store, authenticate(store, setup.home, setup.user), "")
         project_id = next(each["id"] for each in list(users.list_projects(owner)))

@@ -20,7 +20,7 @@ def project_health(actor: Actor, home: Home) -> Health:
 
 
 def count_faults(actor: Actor) -> int:
-    """Of the whole store. It recomputes every digest, as `verify` does."""
+    """Counts the faults of the whole store. It recomputes every digest, as `verify` does."""
     authorize(actor, "metrics.read")
     if actor.store.is_postgres:
         return int(actor.store.call("fault_count")["count"])

@@ -14,7 +14,7 @@ _CAUSES = ("order_npm_missing", "order_pip_missing", "order_registry_unreachable
 
 
 def missing_libraries(actor: Actor, home: Home, scripts: Path | None) -> list[str]:
-    """For a caller that may read the Project."""
+    """Names the libraries that a restored home lacks. The caller must have asked the policy."""
     if not (home.path / RESTORED_MARK).exists():
         return []
     folder = libraries_folder(home, actor.project_id, scripts)

@@ -17,7 +17,7 @@ class Steps(TypedDict):
 
 
 def steps_taken(actor: Actor) -> Steps:
-    """For a caller that may read the Project."""
+    """Says which first steps are done. The caller must be allowed to read the Project."""
     store, project = actor.store, {"project_id": actor.project_id}
     return Steps(
         channel=bool(store.recall("project_sandboxes", **project).get("has_a_channel")),

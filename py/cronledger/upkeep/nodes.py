@@ -14,7 +14,7 @@ class NodeStatus(TypedDict):
 
 
 def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
-    """A node of this home is heard even while it cannot reach the store."""
+    """Lists the living nodes. One of this home is found even while it cannot reach the store."""
     nodes: dict[str, NodeStatus] = {}
     if actor.store.is_postgres:
         for row in actor.store.rows("living_schedulers"):
@@ -33,6 +33,6 @@ def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
 
 
 def notifications_wait(actor: Actor, home: Home) -> bool:
-    """Whether some are queued with no node to send them."""
+    """Says whether notifications are queued with no node to send them."""
     channels = list(actor.store.rows("channels", project_id=actor.project_id))
     return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)

@@ -55,7 +55,7 @@ class Packing:
         self._archive.addfile(member, BytesIO(data))
 
     def add_file(self, name: str, file: BinaryIO) -> None:
-        """One that nobody else is writing."""
+        """Adds a file that nobody else is writing."""
         status = os.fstat(file.fileno())
         member = _member(name, status, tarfile.REGTYPE)
         member.size = status.st_size
@@ -73,7 +73,7 @@ class Packing:
             os.close(folder)
 
     def add_inner_folder(self, name: str, base: Folder, parts: Parts, rules: Rules) -> None:
-        """One on the way to which a script could put a link."""
+        """Adds a folder on the way to which a script could put a link."""
         with suppress(FileNotFoundError), base.opened(parts) as folder:
             self._add_top(name, base.path.joinpath(*parts), folder, rules)
 

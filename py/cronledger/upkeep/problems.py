@@ -151,7 +151,7 @@ def _overdue_backup(actor: Actor) -> Iterator[Problem]:
 
 
 def lost_checkpoints(actor: Actor, home: Home) -> Iterator[Problem]:
-    """Only of a home that has seen one. A node speaks for itself."""
+    """Reports the loss of a checkpoint that this home has seen. A node reports its own."""
     try:
         if last_seen(home, actor.store):
             read_chain(actor.store, home).require_whole()
@@ -168,7 +168,7 @@ def _tasks_that_never_start(actor: Actor) -> Iterator[Problem]:
 
 
 def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
-    """Of the subscriptions that are on."""
+    """Reports each subscription that is on, and whose schedule cannot be read."""
     for head in actor.store.recall_rows("subscription_overview", project_id=actor.project_id):
         spec = json.loads(head["spec_json"])
         if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
@@ -249,7 +249,7 @@ def _problem_from(refusal: Refusal) -> Problem:
 
 
 def _plain(details: dict[str, object]) -> dict[str, object]:
-    """As JSON can hold them."""
+    """Turns the details into values that JSON can hold."""
     return {
         key: each if isinstance(each, int | float | Phrase) else str(each)
         for key, each in details.items()

@@ -35,7 +35,7 @@ def sandboxes_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
 
 
 def pack_scripts(packing: Packing, home: Home, number: int, project_id: str, scripts: Path) -> int:
-    """With all that is beside them. Returns how many files are among the scripts."""
+    """Packs a scripts folder and all that is beside it. Returns the number of its files."""
     data = data_folder(home, project_id, scripts)
     if data.is_dir():
         packing.add_folder(f"data-{number}", data, Rules(_is_no_data, DATA_BYTES))
@@ -49,7 +49,7 @@ def pack_scripts(packing: Packing, home: Home, number: int, project_id: str, scr
 
 
 def pack_data_in_home(packing: Packing, home: Home, project_id: str) -> None:
-    """Of a Project whose data folder came with no scripts folder."""
+    """Packs the data folder of a Project that has no scripts folder."""
     if (data := data_folder(home, project_id, None)).is_dir():
 
         def skips(parts: Parts, status: os.stat_result) -> bool:

@@ -34,7 +34,7 @@ class Places(NamedTuple):
     leaves_scripts: bool = False  # they are still there
 
     def leaves(self, scripts: Path) -> bool:
-        """Those in the home were lost with it."""
+        """Says whether these scripts stay as they are. Those in the home were lost with it."""
         return self.leaves_scripts and not scripts.is_relative_to(self.home.path)
 
 
@@ -140,7 +140,7 @@ def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
 
 
 def _data_folder(places: Places, project_id: str, scripts: Path) -> Path:
-    """Around the scripts where it can be, since the user of --run-as cannot enter the home."""
+    """Chooses the folder around the scripts if it can, since --run-as cannot enter the home."""
     around = scripts.parent
     is_alone = not around.exists() or set(os.listdir(around)) <= {scripts.name, "lost+found"}
     has_room = is_alone and (not around.exists() or is_writable(around))
@@ -153,7 +153,7 @@ def _data_folder(places: Places, project_id: str, scripts: Path) -> Path:
 def _parts(
     manifest: Manifest, places: Places, scripts: dict[str, Path], data: dict[str, Path]
 ) -> dict[str, _Part]:
-    """What is beside the scripts joins what is there. With new scripts, config and deps do not."""
+    """Places each top folder. Data is merged, but with new scripts config and deps are not."""
     home = places.home.path
     secrets = places.secrets or home / f"secrets/{manifest['store_id']}"
     parts = {"home": _Part(home, home), "secrets": _Part(secrets, secrets)}

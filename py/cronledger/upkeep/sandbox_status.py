@@ -52,7 +52,7 @@ def sandbox_status(actor: Actor, node_context: NodeContext) -> SandboxStatus:
 
 
 def has_sandboxes_here(actor: Actor, node_context: NodeContext) -> bool:
-    """On a server, whoever asks may be on a machine that runs nothing."""
+    """Says whether this machine runs a sandbox. With PostgreSQL, it may run nothing at all."""
     scripts, project = node_context.scripts_of(actor.project_id), {"project_id": actor.project_id}
     if actor.store.is_postgres and not (scripts and scripts.is_dir()):
         return False

@@ -21,7 +21,7 @@ class Move(TypedDict):
 
 
 def move_secrets(actor: Actor, secret_store: SecretStore, place: SecretsPlace | None) -> Move:
-    """With no place, to the home's folder. Writers of secrets wait meanwhile."""
+    """Moves every secret to the place, or with none to the home. Other writers wait meanwhile."""
     store = actor.store
     if not store.is_postgres:
         raise Refusal("vault_needs_postgres")
@@ -59,7 +59,7 @@ def move_secrets(actor: Actor, secret_store: SecretStore, place: SecretsPlace | 
 def copy_secrets(
     source: SecretStore, target: Custody | None, secret_refs: Iterable[str]
 ) -> list[int]:
-    """With no target they are only read. Returns the old versions that nobody can read."""
+    """Copies secrets, or with no target only reads them. Returns the unreadable old versions."""
     newest = [line["secret_ref"] for line in newest_secrets(source.store)]
     needed = {str(ref) for secret_ref in newest for ref in source.read_through(secret_ref)}
     # A database that was restored from a dump may not know of a copy that it depends on.

@@ -18,7 +18,7 @@ _NOT_CONTENT = {UNPACKING_DRAFT, "lost+found"}
 
 
 def is_vacant(folder: Path) -> bool:
-    """What a killed attempt has left does not count, nor do our stand-ins for the notifiers."""
+    """Says whether a folder is missing, or has only a killed attempt's draft and our stand-ins."""
     if not os.path.lexists(folder):
         return True
     return folder.is_dir() and all(
@@ -75,7 +75,7 @@ class Unpacking:
                 os.utime(path, (member.mtime, member.mtime))
 
     def _make_parents(self, path: Path) -> None:
-        """Those that the archive does not list must let any task through, whatever the umask."""
+        """Makes the folders that the archive does not list, open to any task whatever the umask."""
         if not path.parent.is_dir():
             for parent in reversed([each for each in path.parents if not each.is_dir()]):
                 parent.mkdir()
@@ -95,7 +95,7 @@ class Unpacking:
         shutil.copy2(source, path, follow_symlinks=False)
 
     def add_copy(self, original: PurePosixPath, name: PurePosixPath) -> bool:
-        """For a hard link. Whether its original is here."""
+        """Copies a file in the place of a hard link. Returns whether its original is here."""
         source, path = self.drafted(original), self.drafted(name)
         if not source.is_file() or source == path:
             return False

@@ -61,35 +61,57 @@ drop trigger tasks_no_delete;
 drop trigger tasks_update_guard;
 drop trigger trigger_revisions_no_delete;
 drop trigger triggers_no_delete;
+drop trigger begin_channel_test_body;
+drop view begin_channel_test;
 drop view begin_library_install;
 drop trigger begin_pruning_body;
 drop view begin_pruning;
 drop view begin_pull;
+drop view begin_secret_change;
 drop view changes_due;
+drop view channel_overview;
+drop view claim_notifications;
 drop view clock_fault;
 drop view current_libraries;
 drop view current_settings;
+drop view destroy_secrets;
 drop view ended_runs;
 drop view environment_history;
 drop view expire_runs;
 drop view finish_notification;
+drop trigger finish_pull_body;
+drop view finish_pull;
 drop view issue_run_token;
 drop view known_scopes;
 drop view known_settings;
+drop view last_attempts;
+drop trigger link_task_body;
+drop view link_task;
+drop view next_notifications;
+drop view next_subscription_ids;
 drop view note_conditions;
+drop view notification_log;
 drop view notification_pulse;
 drop view notifications_being_sent;
 drop view plan_pull;
 drop view policy_decisions;
 drop view project_health;
 drop view project_problems;
+drop view project_timezones;
+drop view projects_with_extra;
 drop view prunable_secrets;
 drop view prune_runs;
 drop view pull_history;
 drop view pull_schedules;
 drop view put_libraries;
+drop trigger put_secret_body;
+drop view put_secret;
 drop view put_setting;
+drop view put_subscription;
+drop view queue_notice;
 drop view recent_failures;
+drop trigger record_file_change_body;
+drop view record_file_change;
 drop view record_refusal;
 drop view request_pulls;
 drop view revise_task;
@@ -98,22 +120,28 @@ drop view role_permissions;
 drop view run_queue;
 drop view run_subjects;
 drop view running_subjects;
+drop view runs_whose_logs_stay;
 drop view scoped_subjects;
 drop view scripts_to_remove;
 drop view seal_task_edit;
 drop view secret_history;
+drop trigger send_message_body;
+drop view send_message;
 drop view set_password;
 drop view setting_history;
 drop view start_runs;
 drop view startable_runs;
 drop view store_faults;
+drop view subscription_captions;
 drop view subscription_history;
 drop view subscription_overview;
 drop view task_activity;
 drop view task_board;
+drop view task_channels;
 drop view task_history;
 drop view task_overview;
 drop view task_scripts;
+drop view task_subscriptions;
 drop view task_to_revise;
 drop view task_words;
 drop view tasks_to_add;
@@ -778,10 +806,19 @@ select
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join attributed_events using (audit_key, project_id);
 
+-- This routine audits a change or a reading of secrets. Then call keep_envelope and put_secret, for
+-- each secret that changes.
+create view begin_secret_change (event_id, subject_id, project_id, operation, target) as
+select null, null, null, null, null where false;
+
+-- This routine appends a revision of a hook, a channel or a source. A null reference removes it.
+create view put_secret (kind, name, secret_ref) as
+select null, null, null where false;
+
+-- This view lists the versions that may go, each at its last place in the line. One that nothing
+-- follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line,
+-- and so stay. A base goes only once it is out of needed_bases.
 create view prunable_secrets as
--- The versions that may go, each at its last place in the line. One that nothing follows is the
--- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
--- A base goes only once it is out of needed_bases.
 select
     entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
     not exists (
@@ -820,8 +857,15 @@ where entry.secret_ref is not null
   -- The next version is numbered after this one. PostgreSQL has a sequence instead.
   and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
 
+-- This routine destroys versions of the Envs, for env.prune and env.expire. It skips those that are
+-- no longer prunable.
+create view destroy_secrets (
+    event_id, subject_id, project_id, operation, target, secret_refs_json
+) as
+select null, null, null, null, null, null where false;
+
+-- This routine destroys one version, so that a base is judged after those that are built on it.
 create view destroy_unless_needed (secret_ref, project_id, audit_key) as
--- One version at a time, so that a base is judged after those that are built on it.
 select null, null, null where false;
 
 create view record_refusal (event_id, operation, project_id, subject_id, target) as
@@ -1117,13 +1161,35 @@ select null, null, null, null, null where false;
 create view tell_of_failure (run_id) as
 select null where false;
 
+-- This view lists the channels to which the news of each task goes.
+create view task_channels as
+select task_key, project_id, task_id, channel
+from tasks
+cross join channels using (project_id)
+cross join task_revisions using (task_key, revision, project_id, task_id)
+where labels_json -> '$."cronledger/no-notify"' is null;
+
+-- This routine queues a notification for each of a Project's channels, or with null for every
+-- Project's. Other routines call it.
+create view queue_notice (project_id, kind, detail) as
+select null, null, null where false;
+
 -- This routine is queue_notice for news whose words need more than one value.
 create view queue_facts (project_id, kind, detail, facts_json) as
 select null, null, null, null where false;
 
+-- This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each
+-- lasts.
 create view note_conditions (machine, disk_is_nearly_full) as
--- Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.
 select null, null where false;
+
+-- This routine queues a text of the caller's own for each channel.
+create view send_message (event_id, subject_id, project_id, title, content) as
+select null, null, null, null, null where false;
+
+-- This routine queues a test, for the caller who claims it or else for a node.
+create view begin_channel_test (event_id, subject_id, project_id, channel, claim) as
+select null, null, null, null, null where false;
 
 -- This view has one row, which tells a node whether a notification is due and whether
 -- note_conditions has something to look at.
@@ -1138,6 +1204,23 @@ select
     exists (
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
     ) or exists (select 1 from hanging_runs) as has_conditions;
+
+-- This view shows the next notification for each channel that nobody is sending to. A task's
+-- notifications keep their order.
+create view next_notifications as
+select min(notification_id) as notification_id
+from notifications as due indexed by queued_notifications
+where state = 'queued' and due_at_ms <= (select now_ms from clock)
+  and not exists (
+      select 1 from notifications indexed by claimed_notifications
+      where project_id = due.project_id and channel = due.channel and claim is not null
+  )
+  and not exists (
+      select 1 from notifications indexed by queued_notifications
+      where project_id = due.project_id and channel = due.channel and state = 'queued'
+        and task_key = due.task_key and notification_id < due.notification_id
+  )
+group by project_id, channel;
 
 -- This view shows each claimed notification with all that its sender needs, including a reference
 -- to the channel's secret.
@@ -1170,10 +1253,46 @@ from notification_facts as notification where claim is not null;
 create view finish_notification (notification_id, claim, error, sent_parts) as
 select null, null, null, null where false;
 
+-- This routine claims notifications to send. It also deletes those that have expired, and counts an
+-- ended lease as a failed attempt.
+create view claim_notifications (claim, most) as
+select null, null where false;
+
+-- This routine serves `task run`, when no node is there to send what its script said. It claims the
+-- run's next message that nobody has tried. One that has failed holds up the rest for its channel.
 create view claim_message_of_run (run_id, node, claim) as
--- For `task run`, when no node is there to send what its script said. It claims the run's next
--- message that nobody has tried. One that has failed holds up the rest for its channel.
 select null, null, null where false;
+
+-- This view shows what became of each notification. It never shows a message's text.
+create view notification_log as
+select
+    notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
+    state, attempts, tried_at_ms, error
+from notification_facts;
+
+-- This view shows each channel, with how the last attempt went since it was given its address.
+create view channel_overview as
+select
+    given.project_id, given.name, given.created_by, given.created_at_ms,
+    (
+        select count(*) from notifications
+        where project_id = given.project_id and channel = given.name and state = 'queued'
+    ) as queued,
+    newest.tried_at_ms, newest.error
+from channels
+join secret_history as given
+    on given.project_id = channels.project_id and given.kind = 'channel'
+   and given.name = channels.channel and given.revision = (
+       select max(revision) from secret_history
+       where project_id = channels.project_id and kind = 'channel' and name = channels.channel
+         and operation = 'channel.set'
+   )
+left join notifications as newest on newest.notification_id = (
+    select notification_id from notifications
+    where project_id = given.project_id and channel = given.name
+      and tried_at_ms >= given.created_at_ms
+    order by tried_at_ms desc, notification_id desc limit 1
+);
 
 create view refusal_limit (most, span_ms, most_tasks) as
 -- How many refusals of one subject are recorded in each hour of the clock, and how many tasks one
@@ -2148,6 +2267,11 @@ select null, null, null, null, null where false;
 create view finish_script_change (nothing_given) as
 select null where false;
 
+-- This routine audits a change to a file. The caller changes the file, if that is allowed, and then
+-- commits.
+create view record_file_change (event_id, subject_id, project_id, operation, path) as
+select null, null, null, null, null where false;
+
 -- This view splits each listed name into its package and the rest. Python's packages are compared
 -- as PEP 503 has it. A URL, a path or a system package is a package of its own.
 create view library_entries as
@@ -2205,22 +2329,32 @@ from listed_packages join audit_events using (audit_key, project_id);
 create view revise_libraries (event_id, subject_id, project_id, operation, libraries_json) as
 select null, null, null, null, null where false;
 
+-- This routine adds or removes libraries, given as [[kind, name], ...]. A name with no version
+-- means whichever is listed. Another version replaces that, which is first removed under an event
+-- of its own.
 create view put_libraries (event_id, subject_id, project_id, operation, libraries_json) as
--- For library.add and library.remove, of [[kind, name], ...]. A name with no version means whichever
--- is listed. Another version replaces that, which is first removed under an event of its own.
 select null, null, null, null, null where false;
 
+-- This routine audits an installation, which runs other people's code. It takes the place of one
+-- that was ordered.
 create view begin_library_install (event_id, subject_id, project_id) as
--- Audits an installation, which runs other people's code. It takes the place of one that was ordered.
 select null, null, null where false;
+
+-- This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for it.
+create view projects_with_extra as
+select project_id, envs.secret_ref
+from current_secrets join current_environments as envs using (project_id)
+where kind = 'hook' and name = 'extra.sh'
+  and project_id in (select project_id from projects where status = 'active');
 
 -- This routine refuses all but http or https, a host, a port and a plain path. It goes into every
 -- notification and into the setting's history, so it has no place for a login or a token.
 create view check_url (url) as
 select null where false;
 
+-- This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and commas
+-- join a list.
 create view known_settings (name, kind, default_value, meaning) as
--- A duration is in ms, a size in bytes; commas join a list.
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('language', 'language', 'en', 'Of notifications: en or zh.'),
@@ -2263,8 +2397,8 @@ cross join secret_revisions as secret
     on secret.project_id = batch.project_id and secret.kind = 'setting'
    and secret.name = setting.name || '/' || batch.audit_key;
 
+-- This view has one row for each Project and setting, at revision 0 while it has never been set.
 create view current_settings as
--- One row for each Project and setting, at revision 0 while it has never been set.
 select
     project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
     own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning,
@@ -2278,10 +2412,10 @@ left join setting_revisions as own
           and (select sealed from batches where audit_key = line.audit_key)
     );
 
+-- This routine sets a setting in the open change set. A null value unsets, and what is so already
+-- is not written again. after_revision is the one that the caller read, or null if a newer one is
+-- no conflict. For a value with a login, or for a key, call put_secret first.
 create view put_setting (name, value, after_revision) as
--- In the open change set. A null value unsets, and what is so already is not written again.
--- after_revision is the one that the caller read, or null if a newer one is no conflict.
--- For a value with a login, or for a key, call put_secret first.
 select null, null, null where false;
 
 -- This view shows every revision of each setting, with who made it and when.
@@ -2293,16 +2427,43 @@ select
 from setting_revisions as setting join audit_events using (audit_key, project_id)
 where (select sealed from batches where audit_key = setting.audit_key);
 
+-- This view gives each Project's zone: the setting, else the zone that its first schedule began
+-- with, else that of the panel's image.
+create view project_timezones as
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers cross join trigger_revisions using (task_key)
+    where project_id = setting.project_id and revision = 1 and timezone is not null
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+
+-- This view shows each subscription's newest attempt that ended by itself.
+create view last_attempts as
+select * from pull_attempts as attempt
+where attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+      and finished_at_ms is not null and state <> 'cancelled'
+);
+
+-- This routine starts or stops pulls. subscription.start queues an attempt for any `serve`, and
+-- subscription.stop ends those that live.
 create view request_pulls (event_id, subject_id, project_id, operation, ids_json) as
--- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.
 select null, null, null, null, null where false;
 
+-- This routine takes a subscription's one attempt for a node. With after_attempt_id, it does
+-- nothing if another node has begun one since.
 create view begin_pull (project_id, subscription_id, node, after_attempt_id, may_be_retried) as
--- With after_attempt_id, it does nothing if another node has begun one since.
 select null, null, null, null, null where false;
 
+-- This routine ends a node's one attempt. Whoever finds the node dead may end it too.
+create view finish_pull (node, state, commit_id, error) as
+select null, null, null, null where false;
+
+-- This view has what a node needs to tell when each subscription is due. An attempt that was cut
+-- off is made again, once.
 create view pull_schedules as
--- What a node needs to tell when each is due. An attempt that was cut off is made again, once.
 select
     head.project_id, head.subscription_id,
     iif(is_pulled and enabled, schedule, null) as schedule,
@@ -2630,8 +2791,9 @@ select
 from pulls as pull join attributed_events as event using (audit_key)
 where exists (select 1 from change_sets where audit_key = pull.audit_key);
 
+-- This view lists the scripts whose tasks were retired since the files were last known to be in
+-- place, and still are.
 create view scripts_to_remove as
--- Those whose tasks were retired since the files were last known to be in place, and still are.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
 where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
@@ -2687,8 +2849,8 @@ where (command = 'ql' or command like '%ql %')
   and coalesce(labels_json ->> '$."cronledger/sandbox"', '') not like 'subscription/%'
 group by head.project_id, task_key, line;
 
+-- This view gives each task's line as words between spaces, with paths from the scripts folder.
 create view task_words as
--- Each task's line as words between spaces, with paths from the scripts folder.
 select *, replace(replace(replace(
     ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
 ) as words
@@ -2720,8 +2882,9 @@ from (
     cross join task_subscriptions as link on link.task_key = head.task_key
 );
 
+-- This view gives the script that each task starts with, and whether it was a subscription that
+-- archived it.
 create view task_scripts as
--- The script that each task starts with, and whether it was a subscription that archived it.
 select
     task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
     spec_json,
@@ -2762,9 +2925,9 @@ join (
     from current_settings group by project_id
 ) as setting using (project_id);
 
+-- This view lists what the open pull is to do. A task that is there keeps its name and all else,
+-- and its schedule unless that is in stand_in_schedules.
 create view changes_due as
--- What the open pull is to do. A task that is there keeps its name and all else, and
--- its schedule unless that is in stand_in_schedules.
 with pull as materialized (
     select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
@@ -2883,10 +3046,11 @@ cross join pull_changes using (audit_key)
 cross join subscription_scripts using (project_id, subscription_id, script)
 where change = 'add';
 
+-- This routine records a pull in the open change set, and plans its changes. A file is [path,
+-- digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed
+-- one, the old path and their likeness in percent. The schedule is empty if the script names none,
+-- and null if it cannot be read.
 create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
--- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
--- then, if git takes it for a renamed one, the old path and their likeness in percent. The
--- schedule is empty if the script names none, and null if it cannot be read.
 select null, null, null, null, null, null where false;
 
 -- This view lists the errors of a pull that may pass by themselves.
@@ -2943,6 +3107,31 @@ select
     ) as fields
 from subscription_revisions;
 
+-- This view gives each task's subscription, or null. An adopted task has the one that the panel
+-- gave it.
+create view task_subscriptions as
+select
+    task.task_key, task.project_id,
+    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
+from tasks as task
+-- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
+left join subscription_tasks as link on link.task_key = task.task_key and (
+    (select sealed from batches where audit_key = link.audit_key)
+    or link.audit_key = (select audit_key from newest_write)
+)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
+
+-- This routine revises a subscription in the open batch. after_revision is the one that the caller
+-- read, or 0 for a new subscription.
+create view put_subscription (
+    subscription_id, after_revision, legacy_created_at, spec_json, options_json
+) as
+select null, null, null, null, null where false;
+
+-- This routine makes a task stand for a script of the open change set's subscription.
+create view link_task (task_id, script) as
+select null, null where false;
+
 -- This view shows every revision of each subscription, with who made it and when.
 create view subscription_history as
 select
@@ -2958,6 +3147,17 @@ select
 from subscription_revisions as subscription
 join attributed_events as event using (audit_key)
 where (select sealed from batches where audit_key = subscription.audit_key);
+
+-- This view names each subscription as a notification does.
+create view subscription_captions as
+select
+    project_id, subscription_id,
+    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
+from subscription_revisions as subscription
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
 
 -- This view shows each current subscription with its last pull, its last attempt and any commit
 -- that waits for review.
@@ -3000,6 +3200,28 @@ select
 from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id);
+
+-- This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task's newest.
+create view runs_whose_logs_stay as
+select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+union
+select project_id, (
+    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+from tasks;
+
+-- This view gives each Project's next subscription id. It is well past those of an adopted panel,
+-- which may go on adding its own until the cutover.
+create view next_subscription_ids as
+select project_id, 1 + max(
+    (
+        select coalesce(max(subscription_id), 0) from subscription_revisions
+        where project_id = project.project_id
+    ),
+    iif(project_id in (select project_id from legacy_adoptions), 1000, 0)
+) as subscription_id
+from projects as project;
 
 -- This routine begins the change set of a new subscription, whose id it chooses as the target.
 create view begin_new_subscription (event_id, subject_id, project_id, operation) as
@@ -3856,9 +4078,9 @@ select null where false;
 create view undo_change_set (event_id, subject_id, project_id, undone_event_id) as
 select null, null, null, null where false;
 
+-- This view lists what keeps work from being done. It is empty when all is well. The subject is the
+-- subscription or the channel that fails, or the run that hangs, and the code says why.
 create view project_problems (project_id, problem, count, since_ms, subject, code) as
--- What keeps work from being done. Empty when all is well. The subject is the subscription or the
--- channel that fails, or the run that hangs, and the code says why.
 select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
 from schedules cross join tasks using (task_key)
 where due_at_ms < (select now_ms - 10000 from clock) and armed
@@ -3920,8 +4142,9 @@ where exists (select 1 from live_run_counts where project_id = project.project_i
        where project_id = project.project_id and armed
    );
 
+-- This view has one row of figures for each Project. The queue's age is of its oldest run, after
+-- any random delay.
 create view project_health as
--- One row for each Project. The queue's age is of its oldest run, after any random delay.
 with live as (
     select
         project_id, count(*) filter (where state = 'queued') as queued_runs,
@@ -3979,8 +4202,8 @@ left join live using (project_id)
 left join ended using (project_id)
 left join outbox using (project_id);
 
+-- This view shows the failed runs of the last 24 hours.
 create view recent_failures as
--- Of the last 24 hours.
 select
     project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', finished_at_ms / 1000.0, 'unixepoch') as finished_at
@@ -4612,6 +4835,22 @@ begin
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
 end;
 
+create trigger put_secret_body instead of insert on put_secret
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (select 1 from current_authority);
+    insert into secret_revisions
+    select
+        project_id, new.kind, new.name,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = new.kind and name = new.name
+        ),
+        new.secret_ref, audit_key
+    from current_authority as authority;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
 create trigger destroy_secrets_body instead of insert on destroy_secrets
 begin
     select raise(abort, 'destruction_is_authorized')
@@ -4948,6 +5187,42 @@ begin
     except
     select * from alerts;
     insert into note_hangs values (null);
+end;
+
+create trigger send_message_body instead of insert on send_message
+begin
+    insert into record_decision
+    values (new.event_id, 'notify.send', new.project_id, new.subject_id, null);
+    select raise(abort, 'message_length_in_range') from current_authority
+    where (
+        length(cast(new.title as blob)) <= 1024 and length(cast(new.content as blob)) <= 65536
+        and new.title || new.content <> ''
+    ) is not true;
+    select raise(abort, 'outbox_has_room')
+    from current_authority cross join notifications indexed by queued_notifications
+        using (project_id)
+    where state = 'queued' group by channel having count(*) >= 1000;
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
+    )
+    select
+        project_id, channel, 'message', subject_id, audit_key, new.title, new.content,
+        now_ms, now_ms
+    from current_authority join channels using (project_id), clock;
+end;
+
+create trigger begin_channel_test_body instead of insert on begin_channel_test
+begin
+    insert into record_decision
+    values (new.event_id, 'channel.test', new.project_id, new.subject_id, new.channel);
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
+    )
+    select
+        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
+    from current_authority, clock, outbox_limits;
 end;
 
 create trigger finish_notification_body instead of insert on finish_notification
@@ -6243,6 +6518,14 @@ begin
         in (select project_id, path, version from leaving_script_versions);
 end;
 
+create trigger record_file_change_body instead of insert on record_file_change
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in (select operation from operations where revises = 'file');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
+end;
+
 create trigger library_is_listed_once after insert on library_revisions when new.is_listed
 begin
     select raise(abort, 'library_is_listed_once') from library_entries
@@ -6653,6 +6936,20 @@ begin
     );
 end;
 
+create trigger finish_pull_body instead of insert on finish_pull
+begin
+    update pull_attempts
+    set state = new.state, commit_id = new.commit_id, error = new.error,
+        finished_at_ms = (select now_ms from clock),
+        pull_no = (
+            select pull_no from last_pulls
+            where project_id = pull_attempts.project_id
+              and subscription_id = pull_attempts.subscription_id
+              and new.state in ('pulled', 'unchanged', 'waiting')
+        )
+    where node = new.node and state = 'running';
+end;
+
 create trigger pull_moves_guard before insert on pull_moves
 begin
     select raise(abort, 'path_moves_once')
@@ -7056,6 +7353,18 @@ begin
         ), options ->> 'pinned_commit', null),
         options ->> 'gives_default_schedule' is not false
     from (select new.spec_json as spec, new.options_json as options), open_batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create trigger link_task_body instead of insert on link_task
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
+    );
+    insert into subscription_tasks
+    select task_key, cast(target as integer), new.script, audit_key
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 

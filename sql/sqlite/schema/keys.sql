@@ -203,8 +203,9 @@ where secret_ref is not null and revision = (
     where project_id = secret.project_id and kind = secret.kind and name = secret.name
 );
 
+-- This routine audits a change or a reading of secrets. Then call keep_envelope and put_secret, for
+-- each secret that changes.
 create view begin_secret_change (event_id, subject_id, project_id, operation, target) as
--- Audits a change or a reading. Then keep_envelope and put_secret, for each secret that changes.
 select null, null, null, null, null where false;
 
 create trigger begin_secret_change_body instead of insert on begin_secret_change
@@ -218,8 +219,8 @@ begin
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
 end;
 
+-- This routine appends a revision of a hook, a channel or a source. A null reference removes it.
 create view put_secret (kind, name, secret_ref) as
--- A null reference removes it.
 select null, null, null where false;
 
 create trigger put_secret_body instead of insert on put_secret
@@ -238,10 +239,10 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This view lists the versions that may go, each at its last place in the line. One that nothing
+-- follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line,
+-- and so stay. A base goes only once it is out of needed_bases.
 create view prunable_secrets as
--- The versions that may go, each at its last place in the line. One that nothing follows is the
--- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
--- A base goes only once it is out of needed_bases.
 select
     entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
     not exists (
@@ -280,10 +281,11 @@ where entry.secret_ref is not null
   -- The next version is numbered after this one. PostgreSQL has a sequence instead.
   and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
 
+-- This routine destroys versions of the Envs, for env.prune and env.expire. It skips those that are
+-- no longer prunable.
 create view destroy_secrets (
     event_id, subject_id, project_id, operation, target, secret_refs_json
 ) as
--- For env.prune and env.expire. It passes over those that may no longer go.
 select null, null, null, null, null, null where false;
 
 create trigger destroy_secrets_body instead of insert on destroy_secrets
@@ -300,8 +302,8 @@ begin
     order by depth_of_dependants desc nulls first;
 end;
 
+-- This routine destroys one version, so that a base is judged after those that are built on it.
 create view destroy_unless_needed (secret_ref, project_id, audit_key) as
--- One version at a time, so that a base is judged after those that are built on it.
 select null, null, null where false;
 
 create trigger destroy_unless_needed_body instead of insert on destroy_unless_needed

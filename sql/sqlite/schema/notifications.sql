@@ -174,16 +174,17 @@ select project_id, name as channel, secret_ref from current_secrets where kind =
 create view outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
 values (60000, 7, 15000, 30 * 86400000);
 
+-- This view lists the channels to which the news of each task goes.
 create view task_channels as
--- Where the news of each task goes.
 select task_key, project_id, task_id, channel
 from tasks
 cross join channels using (project_id)
 cross join task_revisions using (task_key, revision, project_id, task_id)
 where labels_json -> '$."cronledger/no-notify"' is null;
 
+-- This routine queues a notification for each of a Project's channels, or with null for every
+-- Project's. Other routines call it.
 create view queue_notice (project_id, kind, detail) as
--- For other routines. A null Project is every Project.
 select null, null, null where false;
 
 create trigger queue_notice_body instead of insert on queue_notice
@@ -207,8 +208,9 @@ from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
   and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock);
 
+-- This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each
+-- lasts.
 create view note_conditions (machine, disk_is_nearly_full) as
--- Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.
 select null, null where false;
 
 create trigger note_conditions_body instead of insert on note_conditions
@@ -225,8 +227,8 @@ begin
     insert into note_hangs values (null);
 end;
 
+-- This routine queues a text of the caller's own for each channel.
 create view send_message (event_id, subject_id, project_id, title, content) as
--- Queues a text of the caller's own for each channel.
 select null, null, null, null, null where false;
 
 create trigger send_message_body instead of insert on send_message
@@ -251,8 +253,8 @@ begin
     from current_authority join channels using (project_id), clock;
 end;
 
+-- This routine queues a test, for the caller who claims it or else for a node.
 create view begin_channel_test (event_id, subject_id, project_id, channel, claim) as
--- Queues a test, for the caller who claims it or else for a node.
 select null, null, null, null, null where false;
 
 create trigger begin_channel_test_body instead of insert on begin_channel_test
@@ -283,8 +285,9 @@ select
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
     ) or exists (select 1 from hanging_runs) as has_conditions;
 
+-- This view shows the next notification for each channel that nobody is sending to. A task's
+-- notifications keep their order.
 create view next_notifications as
--- One for each channel that nobody is sending to. The news of a task keeps its order.
 select min(notification_id) as notification_id
 from notifications as due indexed by queued_notifications
 where state = 'queued' and due_at_ms <= (select now_ms from clock)
@@ -359,8 +362,9 @@ begin
     where notification_id = new.notification_id and claim = new.claim;
 end;
 
+-- This routine claims notifications to send. It also deletes those that have expired, and counts an
+-- ended lease as a failed attempt.
 create view claim_notifications (claim, most) as
--- Also deletes what has expired, and counts an ended lease as an attempt that failed.
 select null, null where false;
 
 create trigger claim_notifications_body instead of insert on claim_notifications
@@ -379,9 +383,9 @@ begin
     where notification_id in (select * from next_notifications order by 1 limit max(new.most, 0));
 end;
 
+-- This routine serves `task run`, when no node is there to send what its script said. It claims the
+-- run's next message that nobody has tried. One that has failed holds up the rest for its channel.
 create view claim_message_of_run (run_id, node, claim) as
--- For `task run`, when no node is there to send what its script said. It claims the run's next
--- message that nobody has tried. One that has failed holds up the rest for its channel.
 select null, null, null where false;
 
 create trigger claim_message_of_run_body instead of insert on claim_message_of_run
@@ -402,15 +406,15 @@ begin
     );
 end;
 
+-- This view shows what became of each notification. It never shows a message's text.
 create view notification_log as
--- Never a message's text.
 select
     notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
     state, attempts, tried_at_ms, error
 from notification_facts;
 
+-- This view shows each channel, with how the last attempt went since it was given its address.
 create view channel_overview as
--- Each channel, with how the last attempt went since it was given its address.
 select
     given.project_id, given.name, given.created_by, given.created_at_ms,
     (

@@ -53,8 +53,9 @@ begin select raise(abort, 'library_revisions_append_only'); end;
 create trigger library_revisions_no_delete before delete on library_revisions
 begin select raise(abort, 'library_revisions_append_only'); end;
 
+-- This routine audits a change to a file. The caller changes the file, if that is allowed, and then
+-- commits.
 create view record_file_change (event_id, subject_id, project_id, operation, path) as
--- The caller changes the file, if that is allowed, and then commits.
 select null, null, null, null, null where false;
 
 create trigger record_file_change_body instead of insert on record_file_change
@@ -159,9 +160,10 @@ begin
     ) as asked;
 end;
 
+-- This routine adds or removes libraries, given as [[kind, name], ...]. A name with no version
+-- means whichever is listed. Another version replaces that, which is first removed under an event
+-- of its own.
 create view put_libraries (event_id, subject_id, project_id, operation, libraries_json) as
--- For library.add and library.remove, of [[kind, name], ...]. A name with no version means whichever
--- is listed. Another version replaces that, which is first removed under an event of its own.
 select null, null, null, null, null where false;
 
 create trigger put_libraries_body instead of insert on put_libraries
@@ -231,8 +233,9 @@ begin
     where new.operation = 'library.add';
 end;
 
+-- This routine audits an installation, which runs other people's code. It takes the place of one
+-- that was ordered.
 create view begin_library_install (event_id, subject_id, project_id) as
--- Audits an installation, which runs other people's code. It takes the place of one that was ordered.
 select null, null, null where false;
 
 create trigger begin_library_install_body instead of insert on begin_library_install
@@ -243,8 +246,8 @@ begin
     delete from library_orders where project_id = (select project_id from current_authority);
 end;
 
+-- This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for it.
 create view projects_with_extra as
--- Those whose extra.sh a node runs at its start, with the Envs for it.
 select project_id, envs.secret_ref
 from current_secrets join current_environments as envs using (project_id)
 where kind = 'hook' and name = 'extra.sh'

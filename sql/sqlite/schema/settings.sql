@@ -126,8 +126,9 @@ begin
     );
 end;
 
+-- This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and commas
+-- join a list.
 create view known_settings (name, kind, default_value, meaning) as
--- A duration is in ms, a size in bytes; commas join a list.
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('language', 'language', 'en', 'Of notifications: en or zh.'),
@@ -182,8 +183,8 @@ begin
     ));
 end;
 
+-- This view has one row for each Project and setting, at revision 0 while it has never been set.
 create view current_settings as
--- One row for each Project and setting, at revision 0 while it has never been set.
 select
     project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
     own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning,
@@ -197,10 +198,10 @@ left join setting_revisions as own
           and (select sealed from batches where audit_key = line.audit_key)
     );
 
+-- This routine sets a setting in the open change set. A null value unsets, and what is so already
+-- is not written again. after_revision is the one that the caller read, or null if a newer one is
+-- no conflict. For a value with a login, or for a key, call put_secret first.
 create view put_setting (name, value, after_revision) as
--- In the open change set. A null value unsets, and what is so already is not written again.
--- after_revision is the one that the caller read, or null if a newer one is no conflict.
--- For a value with a login, or for a key, call put_secret first.
 select null, null, null where false;
 
 create trigger put_setting_body instead of insert on put_setting
@@ -242,8 +243,9 @@ select
 from setting_revisions as setting join audit_events using (audit_key, project_id)
 where (select sealed from batches where audit_key = setting.audit_key);
 
+-- This view gives each Project's zone: the setting, else the zone that its first schedule began
+-- with, else that of the panel's image.
 create view project_timezones as
--- The setting, else the zone that its first schedule began with, else that of the panel's image.
 select project_id, coalesce(value, (
     select timezone
     from task_numbers cross join trigger_revisions using (task_key)

@@ -1,9 +1,9 @@
 -- Looking after a store: its health, and on PostgreSQL copying a store in, moving the
 -- secrets and mending sequences. What a monitor reads holds no command, task name or secret.
 
+-- This view lists what keeps work from being done. It is empty when all is well. The subject is the
+-- subscription or the channel that fails, or the run that hangs, and the code says why.
 create view project_problems (project_id, problem, count, since_ms, subject, code) as
--- What keeps work from being done. Empty when all is well. The subject is the subscription or the
--- channel that fails, or the run that hangs, and the code says why.
 select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
 from schedules cross join tasks using (task_key)
 where due_at_ms < (select now_ms - 10000 from clock) and armed
@@ -65,8 +65,9 @@ where exists (select 1 from live_run_counts where project_id = project.project_i
        where project_id = project.project_id and armed
    );
 
+-- This view has one row of figures for each Project. The queue's age is of its oldest run, after
+-- any random delay.
 create view project_health as
--- One row for each Project. The queue's age is of its oldest run, after any random delay.
 with live as (
     select
         project_id, count(*) filter (where state = 'queued') as queued_runs,
@@ -124,8 +125,8 @@ left join live using (project_id)
 left join ended using (project_id)
 left join outbox using (project_id);
 
+-- This view shows the failed runs of the last 24 hours.
 create view recent_failures as
--- Of the last 24 hours.
 select
     project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', finished_at_ms / 1000.0, 'unixepoch') as finished_at

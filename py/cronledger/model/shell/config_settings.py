@@ -25,7 +25,7 @@ _SETTING_OF_ADDRESS = SETTING_OF_PROXY | SETTING_OF_MIRROR
 
 
 def setting_text(name: str, value: str | None) -> str | None:
-    """None where the panel has none. Raises for what is no literal, or means nothing to it."""
+    """Returns a variable's value as a setting, or None. Raises ValueError if it is unclear."""
     if value is None:
         raise ValueError
     value = value.strip()
@@ -46,7 +46,7 @@ def setting_text(name: str, value: str | None) -> str | None:
 
 
 def edited_settings(old: str, new: str) -> dict[str, str | None]:
-    """What an edit of config.sh asks for. None is the default.
+    """Finds the settings that an edit of config.sh asks for. None is the default.
 
     A line that was not touched asks for nothing, since its setting may have been changed since.
     """

@@ -147,7 +147,7 @@ class ShellReader:
         return self._file_of_variable.get(name) or name
 
     def _is_a_download(self, word: str) -> bool:
-        """As a whole: a word that only has one somewhere inside takes it as data."""
+        """Says whether the whole word is a download. One inside a word is only data."""
         if _SUBSTITUTION.match(_bare(word)):
             return self._holds_a_download(word)
         return self._name(word) in self.files or _bare(word) in self._variables
@@ -162,7 +162,7 @@ class ShellReader:
 
 
 def _quoted_in(words: list[str]) -> Iterator[str]:
-    """What may be a command line of its own, as after `sh -c`."""
+    """Yields the quoted texts that may be command lines of their own, as after `sh -c`."""
     for word in words:
         for inner in map("".join, _QUOTED.findall(word)):
             is_a_message = words[0] in ("echo", "printf") and inner.startswith(("/", "./"))

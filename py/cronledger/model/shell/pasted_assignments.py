@@ -32,7 +32,7 @@ _STRAIGHTENED = STRAIGHT_QUOTES | str.maketrans("「」", '""')
 
 
 def straightened(text: str) -> str:
-    """As it would have been typed on a keyboard. What is inside a value's quotes stays as it is."""
+    """Returns the text as a keyboard would have typed it. What is inside a value's quotes stays."""
     text = re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff")
     text = _SEVERAL.sub(lambda several: several[0].translate(_STRAIGHTENED), text)
     return _ASSIGNMENT.sub(_as_typed, text)

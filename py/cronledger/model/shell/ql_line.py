@@ -21,14 +21,14 @@ _FIELDS = {
 
 
 def subcommand_of(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """With its arguments. -l only echoes the log."""
+    """Returns the subcommand and its arguments. -l only echoes the log."""
     if words and words[0] == "-l":
         words = words[1:]
     return (words[0], words[1:]) if words else ("", ())
 
 
 def pull_fields(words: Sequence[str]) -> dict[str, str] | None:
-    """Of `repo` and `raw`. One that is left out is empty."""
+    """Names the arguments of `repo` and `raw`. One that is left out is empty."""
     subcommand, given = subcommand_of(words)
     if subcommand not in _FIELDS:
         return None
@@ -50,7 +50,7 @@ def pulls_in(text: str) -> Iterator[dict[str, str]]:
 
 
 def public_words(words: Sequence[str]) -> list[str]:
-    """Without the credentials of the URL and of the proxy."""
+    """Returns the words without the credentials of the URL and of the proxy."""
     subcommand, given = subcommand_of(words)
     names, public = _FIELDS.get(subcommand, []), list(words)
     for place, name in enumerate(names[: len(given)], len(words) - len(given)):

@@ -59,7 +59,7 @@ def is_task_line(line: str) -> bool:
 
 
 def begins_with_shell_word(line: str) -> bool:
-    """Whether its first word means nothing, or nothing lasting, with `task` in front."""
+    """Says whether the first word means nothing, or nothing lasting, with `task` in front."""
     first = re.split(r"[\s;&|]", line, maxsplit=1)[0]
     is_assignment = _ASSIGNMENT.match(first) is not None
     return is_assignment or first in SHELL_BUILTINS or first in _SHELL_KEYWORDS
@@ -110,7 +110,7 @@ def _unquote(line: str) -> list[str]:
 
 
 def drops_words(command: str) -> bool:
-    """Whether the panel's `task` keeps some of the line's words from its script."""
+    """Says whether the panel's `task` keeps some of the line's words from its script."""
     if "--" not in command and " now " not in command:
         return False
     return parse_command(command) != parse_command(command, as_the_panel=False)

@@ -13,7 +13,7 @@ def local_time(instant_ms: int, zone: tzinfo, *, seconds: bool = True) -> str:
 
 
 def past_instant_ms(text: str, zone: tzinfo, now_ms: int) -> int:
-    """So long ago, as in 2h; or an ISO date or time, in the zone unless it has an offset."""
+    """Reads an age such as 2h, or an ISO date or time, in the zone unless it has an offset."""
     try:
         if text.endswith(("s", "m", "h", "d")):
             return now_ms - parse_duration_ms(text)
@@ -25,7 +25,7 @@ def past_instant_ms(text: str, zone: tzinfo, now_ms: int) -> int:
 
 @lru_cache(maxsize=1024)
 def panel_instant_ms(text: str | None) -> int:
-    """0 if it is none. The panel writes a space before the offset, which Python does not take."""
+    """Reads one of the panel's times, or gives 0. Python takes no space before an offset."""
     try:
         instant = datetime.fromisoformat((text or "").replace(" +", "+"))
     except ValueError:

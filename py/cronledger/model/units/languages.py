@@ -12,7 +12,7 @@ _NAMES = {
 
 
 def language_named(name: str) -> str | None:
-    """Also from a tag or a locale, such as zh-CN or zh_CN.UTF-8."""
+    """Finds a language by its name, or by a tag or a locale such as zh-CN or zh_CN.UTF-8."""
     first = re.split("[-_.]", name.strip().lower())[0]
     return next((language for language, names in _NAMES.items() if first in names), None)
 
@@ -24,6 +24,6 @@ def parse_language(text: str) -> str:
 
 
 def language_of_locale() -> str:
-    """From the variables themselves, since a container has few locales installed."""
+    """Reads the locale's variables themselves, since a container has few locales installed."""
     named = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
     return language_named(next(filter(None, named), "")) or "en"

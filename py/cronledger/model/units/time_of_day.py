@@ -13,7 +13,7 @@ _TIME = re.compile(
 
 
 def parse_time_of_day(text: str) -> str:
-    """As HH:MM, from such as 21:00, 9:30, 0930, 9pm or 晚上9点半."""
+    """Turns a time such as 21:00, 9:30, 0930, 9pm or 晚上9点半 into HH:MM."""
     plain = unicodedata.normalize("NFKC", text).lower().strip()
     found = _TIME.fullmatch(re.sub(r"(?<![0-9]) +| +(?![0-9])", "", plain))
     if not found or int(found["hour"]) > 24:

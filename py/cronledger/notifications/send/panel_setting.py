@@ -32,7 +32,7 @@ class PanelChannel:
             return False
 
     def gave_the_url(self, address: str) -> bool:
-        """0.2.0 made an Apprise URL of it, which has no room for some fields."""
+        """Says whether this is the Apprise URL that release 0.2.0 made of the setting."""
         return self.setting is not None and is_made_from(address, self.setting)
 
 

@@ -44,7 +44,7 @@ _UNITS: dict[str, _Size] = {
 
 
 def joined(message: Message) -> str:
-    """For a service that has no title."""
+    """Puts the title before the content, for a service that has no title."""
     return _BETWEEN.join(filter(str.strip, message))
 
 

@@ -26,7 +26,7 @@ class Setting:
 
     @property
     def address(self) -> str:
-        """As it is kept."""
+        """Returns the JSON in which the setting is kept."""
         return json.dumps({"type": self.service.type, **self.fields}, ensure_ascii=False)
 
     def changed(self, changes: Mapping[str, object]) -> Self:
@@ -46,7 +46,7 @@ class Setting:
         return type(self)(self.service, {name: text for name, text in merged.items() if text})
 
     def changed_by_hand(self, changes: Mapping[str, object]) -> Self:
-        """Also refuses what would have no effect, which a panel's setting may hold."""
+        """Applies changes, and refuses those with no effect, which a panel's setting may hold."""
         fields = self.service.fields
         known = {"type", *fields, *(part for each in fields.values() for part in each.joins)}
         if any(text and name not in known for name, text in changes.items()):
@@ -67,7 +67,7 @@ class Setting:
         return self
 
     def values(self) -> dict[str, str]:
-        """For the table's templates: the fields, the parts of them, and the defaults."""
+        """Returns what the table's templates may name: the fields, their parts and defaults."""
         values = {**self.service.defaults, **self.fields}
         for name, each in self.service.fields.items():
             if parts := re.fullmatch(each.pattern, values.get(name, "")):
@@ -77,7 +77,7 @@ class Setting:
 
 
 def setting_in(address: str) -> Setting | None:
-    """From JSON, or a key or URL that the table knows. None for what is left to Apprise."""
+    """Reads JSON, or a key or URL that the table knows. Gives None for what is left to Apprise."""
     if address.startswith("{"):
         given = json_fields(address)
         return Setting(service_of(given)).changed(given)
@@ -105,7 +105,7 @@ def service_of(fields: Mapping[str, object]) -> Service:
 
 
 def is_made_from(url: str, setting: Setting) -> bool:
-    """Whether it is an Apprise URL for that service, and with that key."""
+    """Says whether the URL is Apprise's for the setting's service, and has the setting's key."""
     text = unquote(" ".join(setting.fields.values()))
     return any(unquote(key) in text for _, key in _readings(url, setting.service))
 

@@ -52,7 +52,7 @@ class Service:
 
 @cache
 def services() -> dict[str, Service]:
-    """By type, with the most used first."""
+    """Maps each type to its service, with the most used first."""
     return {
         name: _service(name, entry)
         for name, entry in read_table("notifications/send/services.toml").items()
@@ -69,7 +69,7 @@ def _labelled(rules: dict[str, Any]) -> dict[str, Any]:
 
 
 def service_named(given: object) -> Service | None:
-    """By its type, in any case, or by the panel's number for it."""
+    """Finds a service by its type, in any case, or by the panel's number for it."""
     name = str(given).strip().lower()
     name = "lark" if name == "feishu" else name  # as the panel's own scripts call it
     numbered = {str(each.number): each for each in services().values() if each.number is not None}

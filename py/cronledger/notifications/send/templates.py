@@ -45,7 +45,7 @@ _FILTERS: dict[str | None, Callable[[str], object]] = {
 
 
 def fill(template: Any, values: Mapping[str, str]) -> Any:
-    """None if it is left out."""
+    """Fills a template. Returns None if a blank value leaves it out."""
     if isinstance(template, dict):
         filled = {name: fill(each, values) for name, each in template.items()}
         return {name: each for name, each in filled.items() if each is not None}

@@ -129,5 +129,5 @@ def _fill(value: object, message: Message) -> object:
 
 
 def _filled(template: str, message: Message, escape: Callable[[str], str] = str) -> str:
-    """In one pass, so that a title which says $content stays as it is."""
+    """Fills a template in one pass, so that a title which says $content stays as it is."""
     return _PLACE.sub(lambda place: escape(message._asdict()[place[1]]), template)

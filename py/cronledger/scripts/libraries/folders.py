@@ -60,7 +60,7 @@ def install(
 
 
 def in_place(folder: Path, kind: Kind) -> set[Library]:
-    """Those that tasks find now, by the names under which they were installed."""
+    """Lists the libraries that tasks find now, by the names under which they were installed."""
     record = folder / f"{kind}.txt"
     if not ((folder / kind).is_dir() and record.is_file()):
         return set()
@@ -71,7 +71,7 @@ def in_place(folder: Path, kind: Kind) -> set[Library]:
 def held(
     folder: Path, account: pwd.struct_passwd | None, on_waiting: Callable[[str], None] | None
 ) -> Iterator[None]:
-    """For one installation at a time. Without `on_waiting`, another one refuses it."""
+    """Locks the folder for one installation. It waits for another only with `on_waiting`."""
     umask = os.umask(0o022)  # tasks may run as another user
     try:
         # Tasks can often write here, and a link would have us clear out a folder of their choice.
@@ -187,7 +187,7 @@ class _Build:
             self._add(others)
 
     def _add(self, libraries: list[Library]) -> None:
-        """Together with the good ones, afresh. If that fails, by halves, to find the cause."""
+        """Installs these with the good ones. If that fails, it halves them for the cause."""
         names = [each.name for each in libraries]
         self._report(f"Installing for {self._installer.kind}: {' '.join(names)}")
         attempt = _new_folder(self._folder, self._account)

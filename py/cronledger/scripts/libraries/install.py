@@ -137,7 +137,7 @@ def due_kinds(
 
 
 def start_installing(actor: Actor, node_context: NodeContext, scope: Scope) -> str:
-    """In a process of its own, since it takes minutes. `installation_log` has what it says.
+    """Installs in a process of its own, as that takes minutes. `installation_log` has its output.
 
     Returns `begun`, `queued` behind one that is under way, or `needless`.
     """
@@ -160,12 +160,12 @@ def start_installing(actor: Actor, node_context: NodeContext, scope: Scope) -> s
 
 
 def is_installing(actor: Actor) -> bool:
-    """By a process that this one started."""
+    """Says whether this process has started an installation that has not ended."""
     return actor.project_id in _next_requests
 
 
 def requested_libraries(actor: Actor, node_context: NodeContext) -> list[Library]:
-    """Those that this process has been asked for, and whose installation is still to come."""
+    """Lists the libraries that this process has been asked for, and has yet to install."""
     project_id = actor.project_id
     folder, progress = folder_of(actor, node_context), Progress(node_context.home, project_id)
     libraries = []

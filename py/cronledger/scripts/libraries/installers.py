@@ -39,13 +39,13 @@ class InstallFailed(Exception):
 
     @property
     def cause(self) -> str:
-        """Both installers end on advice or a log's path, so this is their first error."""
+        """Returns the first error, since both installers end on advice or a log's path."""
         return next((line for line in self.lines if "err" in line[:10].lower()), self.lines[-1])
 
 
 @contextmanager
 def with_rights_of(account: pwd.struct_passwd | None) -> Iterator[None]:
-    """For work in folders that this user can change, and so can fill with links to anywhere."""
+    """Acts as this user, who can fill the folders that they own with links to anywhere."""
     if account is None:
         yield
         return
@@ -83,10 +83,10 @@ class Installer(ABC):
 
     @abstractmethod
     def bring_over(self, old: Path, new: Path, packages: set[str]) -> None:
-        """With all that they need, and without fetching them. What `new` has stays."""
+        """Copies packages and their dependencies, without fetching. What `new` has stays."""
 
     def load_fault(self, folder: Path, package: str) -> list[str]:
-        """Why a script could not load it, if it could not. pip fails where a build does."""
+        """Says why a script could not load the package. pip fails by itself in that case."""
         return []
 
     def package_of(self, folder: Path, library: Library) -> str | None:
@@ -159,7 +159,7 @@ class Npm(Installer):
         return []
 
     def package_of(self, folder: Path, library: Library) -> str | None:
-        """Also of a URL or a path, which npm may save in another form but with the same end."""
+        """Finds the package of a URL or a path too, by the end of what npm has saved."""
         if library.package:
             return library.package
         with with_rights_of(self._account):
@@ -237,7 +237,7 @@ def _last_part(source: str) -> str:
 
 
 def _source_of(name: str) -> str:
-    """What npm knows a library by: its package in the registry, or else its URL or path."""
+    """Returns what npm knows a library by: its package in the registry, or else its URL or path."""
     package = Library("node", name).package
     rest = name.removeprefix(f"{package}@")
     if rest.startswith("npm:"):  # another name for a package

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypedDict, cast
+from typing import TypedDict
 
 from cronledger.ledger.undo import find_change
 from cronledger.model.errors.refusal import Refusal
@@ -24,15 +24,8 @@ class _NothingChanged(Exception):
     """Rolls the event back."""
 
 
-def list_libraries(actor: Actor) -> list[ListedLibrary]:
-    authorize(actor, "task.read")
-    return cast(
-        list[ListedLibrary], list(actor.store.rows("libraries", project_id=actor.project_id))
-    )
-
-
 def never_listed(actor: Actor, libraries: list[Library]) -> list[Library]:
-    """Those that the Project has never had, so that no removed or replaced one comes back."""
+    """Keeps the libraries that the Project has never had, so that no removed one comes back."""
     authorize(actor, "task.read")
     known = set(_read(actor, "libraries_ever_listed"))
     packages = {each.identity for each in known}
@@ -55,7 +48,7 @@ def add_libraries(actor: Actor, libraries: Iterable[Library]) -> list[Library]:
 
 
 def remove_libraries(actor: Actor, libraries: list[Library]) -> list[Library]:
-    """All of them, or none."""
+    """Takes all of these off the list, or none."""
     try:
         return _put(actor, "library.remove", libraries)
     except Refusal as refusal:
@@ -81,7 +74,7 @@ def undo_removal(actor: Actor, event: str) -> None:
 
 
 def listed_libraries(actor: Actor) -> list[Library]:
-    """For a caller that the policy has allowed."""
+    """Reads the list. The caller must have asked the policy."""
     return _read(actor, "libraries")
 
 

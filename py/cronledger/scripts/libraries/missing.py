@@ -37,7 +37,7 @@ def missing_library(actor: Actor, node_context: NodeContext, run_id: int) -> Mis
 
 
 def wanted_libraries(actor: Actor) -> list[WantedLibrary]:
-    """Those that are not on the list, the newest first."""
+    """Lists the libraries that runs have lacked and that are not on the list, the newest first."""
     authorize(actor, "task.read")
     found = actor.store.rows("wanted_libraries", project_id=actor.project_id, most=_MOST_WANTED)
     return cast(list[WantedLibrary], list(found))

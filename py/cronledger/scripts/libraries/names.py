@@ -71,7 +71,7 @@ class ParsedLibraries(NamedTuple):
 
 
 def read_entry(kind: Kind, text: str) -> ParsedLibraries:
-    """Several words, and never shell text. Refused whole if any part of it cannot be taken."""
+    """Reads an entry of several words. It is refused whole if any part is shell text or unfit."""
     text = _SPACED_COMPARISON.sub(r"\1", re.sub("[，、]", ",", text.strip()))
     text = _EXTRAS.sub(lambda extras: extras[0].replace(" ", ""), _SPACED_COMMA.sub(",", text))
     refusal = partial(invalid_entry, kind, text)
@@ -108,7 +108,7 @@ def _without_options(kind: Kind, words: list[str]) -> list[str]:
 
 
 def _beginning(text: str) -> str:
-    """Enough to know an entry by. The rest may be a command or a secret."""
+    """Returns enough of an entry to know it by. The rest may be a command or a secret."""
     public = re.sub(r"://.*@", "://", text).lstrip("'\"")
     beginning = re.split(r"[^\w@./:+-]", public)[0][:80]
     return beginning if beginning == text else f"{beginning}..."

@@ -41,12 +41,12 @@ class Progress:
         return False
 
     def failures(self) -> dict[Library, Failure]:
-        """What an installation has begun counts as cut off, until it notes the outcome."""
+        """Reads the failures. A library counts as cut off until its outcome is noted."""
         rows = json.loads(self._path.read_bytes()) if self._path.exists() else []
         return {Library(*each): Failure(Library(*each), *rest) for each, *rest in rows}
 
     def note(self, kind: Kind, failures: Iterable[Failure]) -> None:
-        """In place of those of that kind."""
+        """Replaces the failures of one kind."""
         others = [each for each in self.failures().values() if each.library.kind != kind]
         make_private_folder(self._path.parent)
         with create_private(self._path, replace=True) as file:

@@ -23,6 +23,6 @@ def give_usual_libraries(creator: Actor) -> None:
 
 
 def library_order(actor: Actor) -> Row:
-    """Empty unless `serve` has yet to install them. It has the last attempt's `error`."""
+    """Returns the order with its last `error`, or an empty row if nothing is ordered."""
     authorize(actor, "task.read")
     return actor.store.call("library_order", project_id=actor.project_id)

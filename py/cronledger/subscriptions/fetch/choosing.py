@@ -96,7 +96,7 @@ def apply_filters(entries: list[TreeEntry], line: Mapping[str, Any], programs: P
 def choose(
     repository: Repository, commit: str, line: Mapping[str, Any], programs: Programs
 ) -> Choice:
-    """What a pull copies. A file that cannot be copied safely refuses it."""
+    """Chooses the files that a pull copies. Refuses the pull if one cannot be copied safely."""
     entries = repository.entries(commit)
     scripts, dependences, unmatched = apply_filters(entries, line, programs)
     for entry in (*scripts, *dependences):
@@ -115,7 +115,7 @@ def choose(
 def _matching(
     programs: Programs, filters: Filters, name: str, entries: Sequence[TreeEntry]
 ) -> list[TreeEntry]:
-    """By grep, as in the panel: Python's patterns differ, and cannot be stopped."""
+    """Filters with grep, as the panel does: Python's patterns differ and cannot be stopped."""
     pattern = getattr(filters, name)
     if not pattern:
         return []

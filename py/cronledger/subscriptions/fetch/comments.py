@@ -60,7 +60,7 @@ def without_marks(line: str) -> str:
 
 
 def around(text: str, pattern: str) -> Iterator[tuple[str, str]]:
-    """For each place where the pattern is found, its line before that place, and from it on."""
+    """Yields each line in which the pattern is found, cut in two at the start of the match."""
     for found in islice(re.finditer(pattern, text), _MOST_PLACES):
         place = found.start()
         before = text[max(0, place - _NEAR) : place].rpartition("\n")[2]

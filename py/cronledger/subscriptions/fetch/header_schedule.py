@@ -60,7 +60,7 @@ class _Rank(IntEnum):
 
 
 def written_schedule(text: str, file_name: str) -> str | None:
-    """As it is written there, which may be no valid schedule."""
+    """Finds the schedule as its author wrote it, which may not be valid."""
     if beside := min(_beside_file_name(text, file_name), default=None):
         return beside
     ranked = defaultdict(list)
@@ -80,7 +80,7 @@ def _plain(line: str) -> str:
 
 
 def _beside_file_name(text: str, file_name: str) -> Iterator[str]:
-    """As in `10 8 * * * x.js`, and in the lines of Loon, Surge and Quantumult X."""
+    """Finds schedules such as `10 8 * * * x.js`, also in lines for Loon, Surge and Quantumult X."""
     for before, rest in around(text, rf"{re.escape(file_name)}(?![a-z])"):
         is_another_name = re.search(r"(?a)\w\Z", before)
         if not is_another_name and (found := _BEFORE_FILE_NAME.search(_plain(before))):

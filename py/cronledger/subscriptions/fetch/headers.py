@@ -53,7 +53,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _env_name(text: str) -> str | None:
-    """From the first `new Env(…)`, or else from a call without `new`."""
+    """Finds the name in the first `new Env(…)`, or else in a call without `new`."""
     for _, line in around(text, rf"new[ \t]{{1,9}}(?:\w{{1,40}}\.)?{_ENV_CALL}"):
         call = line[line.index("Env") :]
         if variable := _ENV_VARIABLE.match(call):

@@ -79,7 +79,7 @@ class Repository:
         self._path, self._programs = path, programs
 
     def prepare(self) -> None:
-        """By the one who may pull it now, so any lock or half a pack is of one that was killed."""
+        """Clears a killed pull's locks and half packs. The caller must have the right to pull."""
         for leftover in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
             for path in self._path.glob(leftover):
                 path.unlink()
@@ -163,7 +163,7 @@ class Repository:
         return entries
 
     def contents(self, blobs: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """One at a time."""
+        """Yields each blob with its content, holding one in memory at a time."""
         return ((blob, stream.read(size)) for blob, size, stream in self.streams(blobs))
 
     def streams(self, blobs: Collection[str]) -> Iterator[tuple[str, int, IO[bytes]]]:
@@ -192,7 +192,7 @@ class Repository:
 
     @contextmanager
     def diff(self, old: Sequence[TreeEntry], new: Sequence[TreeEntry]) -> Iterator[IO[bytes]]:
-        """Of two lists of files with plain names. Each is compared as text, whatever it holds."""
+        """Compares two lists of files with plain names. Each file is compared as text."""
         trees = []
         for entries in (old, new):
             listed = "".join(f"{each.mode} blob {each.blob}\t{each.path}\n" for each in entries)
@@ -256,7 +256,7 @@ def _require_success(ended: Ended) -> None:
 
 
 def _refusal_for(ended: Ended, source: Remote) -> Refusal:
-    """Of a fetch."""
+    """Tells from git's complaint why a fetch failed."""
     fitting = (code for code, words in _COMPLAINTS.items() if re.search(words, ended.errors))
     return _refusal(next(fitting, "source_unreachable"), ended, source)
 

@@ -18,7 +18,7 @@ _TO_GITHUB = ("HostName=ssh.github.com", "Port=443", "HostKeyAlias=github.com")
 
 
 def git_proxy(source: Remote) -> str:
-    """For http.proxy. With socks5h it is the proxy that looks the host up."""
+    """Returns the value of http.proxy. With socks5h it is the proxy that looks the host up."""
     if source.proxy.startswith("socks4"):  # which only git knows
         return source.proxy
     return source.proxy_endpoint.url.replace("socks5://", "socks5h://", 1)

@@ -52,7 +52,7 @@ class Remote:
 
     @property
     def login(self) -> tuple[str, str] | None:
-        """For HTTP."""
+        """Returns the user and the password for HTTP, from the fields or else from the URL."""
         if self.username or self.password:
             return self.username, self.password
         scheme, _, rest = self.url.partition("://")
@@ -65,7 +65,7 @@ class Remote:
 
     @property
     def secrets(self) -> list[str]:
-        """What no log may show."""
+        """Lists the texts that no log may show."""
         query = self.url.partition("?")[2]
         proxy_login = self.proxy.split("://", 1)[-1].rpartition("@")[0]
         return [text for text in (*(self.login or ()), query, proxy_login) if len(text) > 2]

@@ -81,8 +81,8 @@ begin
     where project_id = new.project_id and subscription_id = new.subscription_id;
 end;
 
+-- This view shows each subscription's newest attempt that ended by itself.
 create view last_attempts as
--- Of each subscription, the newest that came to an end of its own.
 select * from pull_attempts as attempt
 where attempt_id = (
     select max(attempt_id) from pull_attempts
@@ -90,8 +90,9 @@ where attempt_id = (
       and finished_at_ms is not null and state <> 'cancelled'
 );
 
+-- This routine starts or stops pulls. subscription.start queues an attempt for any `serve`, and
+-- subscription.stop ends those that live.
 create view request_pulls (event_id, subject_id, project_id, operation, ids_json) as
--- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.
 select null, null, null, null, null where false;
 
 create trigger request_pulls_body instead of insert on request_pulls
@@ -123,8 +124,9 @@ begin
           = (select project_id from current_authority where operation = 'subscription.stop');
 end;
 
+-- This routine takes a subscription's one attempt for a node. With after_attempt_id, it does
+-- nothing if another node has begun one since.
 create view begin_pull (project_id, subscription_id, node, after_attempt_id, may_be_retried) as
--- With after_attempt_id, it does nothing if another node has begun one since.
 select null, null, null, null, null where false;
 
 create trigger begin_pull_body instead of insert on begin_pull
@@ -162,8 +164,8 @@ begin
     );
 end;
 
+-- This routine ends a node's one attempt. Whoever finds the node dead may end it too.
 create view finish_pull (node, state, commit_id, error) as
--- A node has one attempt. Whoever finds the node dead may end it too.
 select null, null, null, null where false;
 
 create trigger finish_pull_body instead of insert on finish_pull
@@ -184,8 +186,9 @@ end;
 create view attempt_history as
 select * from pull_attempts;
 
+-- This view has what a node needs to tell when each subscription is due. An attempt that was cut
+-- off is made again, once.
 create view pull_schedules as
--- What a node needs to tell when each is due. An attempt that was cut off is made again, once.
 select
     head.project_id, head.subscription_id,
     iif(is_pulled and enabled, schedule, null) as schedule,

@@ -194,8 +194,9 @@ select * from subscription_scripts;
 create view pulled_file_history as
 select * from pulled_files;
 
+-- This view lists the scripts whose tasks were retired since the files were last known to be in
+-- place, and still are.
 create view scripts_to_remove as
--- Those whose tasks were retired since the files were last known to be in place, and still are.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
 where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (

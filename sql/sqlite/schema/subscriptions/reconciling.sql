@@ -76,8 +76,8 @@ begin
     select raise(abort, 'pull_gives_due_schedules') from undue_schedules;
 end;
 
+-- This view gives each task's line as words between spaces, with paths from the scripts folder.
 create view task_words as
--- Each task's line as words between spaces, with paths from the scripts folder.
 select *, replace(replace(replace(
     ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
 ) as words
@@ -109,8 +109,9 @@ from (
     cross join task_subscriptions as link on link.task_key = head.task_key
 );
 
+-- This view gives the script that each task starts with, and whether it was a subscription that
+-- archived it.
 create view task_scripts as
--- The script that each task starts with, and whether it was a subscription that archived it.
 select
     task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
     spec_json,
@@ -151,9 +152,9 @@ join (
     from current_settings group by project_id
 ) as setting using (project_id);
 
+-- This view lists what the open pull is to do. A task that is there keeps its name and all else,
+-- and its schedule unless that is in stand_in_schedules.
 create view changes_due as
--- What the open pull is to do. A task that is there keeps its name and all else, and
--- its schedule unless that is in stand_in_schedules.
 with pull as materialized (
     select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
@@ -272,10 +273,11 @@ cross join pull_changes using (audit_key)
 cross join subscription_scripts using (project_id, subscription_id, script)
 where change = 'add';
 
+-- This routine records a pull in the open change set, and plans its changes. A file is [path,
+-- digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed
+-- one, the old path and their likeness in percent. The schedule is empty if the script names none,
+-- and null if it cannot be read.
 create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
--- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
--- then, if git takes it for a renamed one, the old path and their likeness in percent. The
--- schedule is empty if the script names none, and null if it cannot be read.
 select null, null, null, null, null, null where false;
 
 create trigger plan_pull_body instead of insert on plan_pull

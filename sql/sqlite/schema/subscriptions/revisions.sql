@@ -208,8 +208,9 @@ where not removed and revision = (
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
 
+-- This view gives each task's subscription, or null. An adopted task has the one that the panel
+-- gave it.
 create view task_subscriptions as
--- Each task's subscription, or null. An adopted task has the one that the panel gave it.
 select
     task.task_key, task.project_id,
     coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
@@ -221,10 +222,11 @@ left join subscription_tasks as link on link.task_key = task.task_key and (
 )
 left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
 
+-- This routine revises a subscription in the open batch. after_revision is the one that the caller
+-- read, or 0 for a new subscription.
 create view put_subscription (
     subscription_id, after_revision, legacy_created_at, spec_json, options_json
 ) as
--- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
 select null, null, null, null, null where false;
 
 create trigger put_subscription_body instead of insert on put_subscription
@@ -250,8 +252,8 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This routine makes a task stand for a script of the open change set's subscription.
 create view link_task (task_id, script) as
--- Makes a task stand for a script of the open change set's subscription.
 select null, null where false;
 
 create trigger link_task_body instead of insert on link_task
@@ -290,8 +292,8 @@ where not removed and revision = (
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
 
+-- This view names each subscription as a notification does.
 create view subscription_captions as
--- As a notification names each.
 select
     project_id, subscription_id,
     subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
@@ -363,8 +365,8 @@ create view subscription_members as
 select project_id, subscription_id, task_key, archived
 from task_scripts where subscription_id is not null;
 
+-- This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task's newest.
 create view runs_whose_logs_stay as
--- `ql rmlog` spares those that live, and each task's newest.
 select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
 union
 select project_id, (
@@ -373,8 +375,9 @@ select project_id, (
 )
 from tasks;
 
+-- This view gives each Project's next subscription id. It is well past those of an adopted panel,
+-- which may go on adding its own until the cutover.
 create view next_subscription_ids as
--- Well past those of an adopted panel, which may go on adding its own until the cutover.
 select project_id, 1 + max(
     (
         select coalesce(max(subscription_id), 0) from subscription_revisions
