@@ -64,7 +64,7 @@ def test_from_a_downtime_to_a_script_that_disables_cookies(cli, data, api, owner
         round_the_guards(cli, "audit_events", earlier)
         until(lambda: hook.messages()[1:])
     (lost,) = hook.messages()[1:]
-    assert lost["content"].startswith("任务 检测 禁用了 ann (COOKIE #1), bo (COOKIE #2)\n")
+    assert lost["content"].startswith("任务 检测 禁用了 ann (COOKIE #1)、bo (COOKIE #2)\n")
     assert "COOKIE" not in str(cli.sql("select * from notifications"))
     assert "检测 (run " in cli.ok("env", "history")
 
