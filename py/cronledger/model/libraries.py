@@ -3,9 +3,10 @@
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from cronledger.model.tables import read_table
 
 _NOT_FOUND = re.compile(
     r"""No\ module\ named\ \\?'(?P<python>[\w.]{1,200})\\?'(?!;)
@@ -31,7 +32,7 @@ class MissingModule(NamedTuple):
         )
 
     def quotes_any(self, values: Iterable[str]) -> bool:
-        """Even in another case, which masking does not look for."""
+        """Says whether the name is part of a secret, in any case, which masking misses."""
         name, text = _letters_of(self.package), " ".join(map(_letters_of, values))
         starts = range(max(len(name) - _TELLING_PART, 0) + 1)
         return len(name) >= _SHORTEST_SECRET and any(
@@ -40,12 +41,12 @@ class MissingModule(NamedTuple):
 
 
 def python_package(name: str) -> str:
-    """As PEP 503 compares them."""
+    """Normalises a package's name as PEP 503 does."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def last_missing_module(output: str) -> MissingModule | None:
-    """By Node's and Python's own words, which a script that catches the error also prints.
+    """Finds a missing module by Node's or Python's words, also if a script caught the error.
 
     Only the last counts: a script has outlived any before it.
     """
@@ -53,7 +54,7 @@ def last_missing_module(output: str) -> MissingModule | None:
     if not found or found[-1]["venv"]:
         return None
     kind = str(found[-1].lastgroup)
-    module, table = found[-1][kind], _table()[kind]
+    module, table = found[-1][kind], read_table("model/libraries.toml")[kind]
     package = _of_python(module, table) if kind == "python" else _of_node(module)
     if not package or package in table["own"]:
         return None
@@ -77,10 +78,3 @@ def _of_node(module: str) -> str | None:
 
 def _letters_of(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "", text.lower())
-
-
-@cache
-def _table() -> dict[str, Any]:
-    import tomllib  # here, as most runs lack nothing
-
-    return tomllib.loads(Path(__file__).with_name("libraries.toml").read_text("utf-8"))

@@ -1,25 +1,24 @@
 """What a person gives for a channel, checked and in the form in which it is kept."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from cronledger.model.canonical import is_storable
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.notifications.send.delivery import check
+from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import Unfit, cause_of
 from cronledger.notifications.send.setting import Setting, json_fields, service_of, setting_in
 from cronledger.notifications.send.table import Service
 
 MAX_ADDRESS_BYTES = 64 * 1024
-NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
 _FAULTS_OF_THE_SENDER = ("apprise_missing", "sender_failed", "timed_out")
 
 Address = Setting | str  # a text is an Apprise URL that the table does not know
 
 
 def read_address(text: str, service: Service | None = None) -> Address:
-    """From JSON, a key or a URL. A bare key needs its service, unless its form gives that away."""
+    """Reads JSON, a key or a URL. A bare key needs its service, unless its form gives that away."""
     text = _require_text(text)
     with refusing_unfit():
         if service:
@@ -33,7 +32,7 @@ def read_address(text: str, service: Service | None = None) -> Address:
 
 
 def changes_in(text: str, service: Service) -> dict[str, object]:
-    """From JSON, in which a blank changes nothing and null removes; or else it is the key."""
+    """Reads a new key, or JSON in which a blank changes nothing and null removes a field."""
     if not (text := _require_text(text)).startswith("{"):
         return {service.key: text}
     with refusing_unfit():
@@ -49,13 +48,13 @@ def with_changes(setting: Setting, changes: Mapping[str, object]) -> Setting:
 
 
 def checked(address: Address) -> bytes:
-    """Nothing is sent."""
+    """Checks an address without sending anything, and returns it as it is kept."""
     with refusing_unfit():
         text = _require_text(address if isinstance(address, str) else address.checked().address)
     if isinstance(address, str) and "://" not in text:
         raise Refusal("channel_invalid", cause=Phrase("delivery_url_not_accepted"))
     needs_the_sender = isinstance(address, str) or address.service.type == "webhook"
-    if needs_the_sender and (error := check(text)):
+    if needs_the_sender and (error := deliver(text, None).error):
         code = "channel_not_checked" if error in _FAULTS_OF_THE_SENDER else "channel_invalid"
         raise Refusal(code, cause=cause_of(error))
     return text.encode()
@@ -72,6 +71,6 @@ def refusing_unfit() -> Iterator[None]:
 
 def _require_text(text: str) -> str:
     text = text.removeprefix("\ufeff").strip()
-    if not text or NOT_TEXT.search(text) or len(text.encode()) > MAX_ADDRESS_BYTES:
+    if not text or not is_storable(text) or len(text.encode()) > MAX_ADDRESS_BYTES:
         raise Refusal("channel_invalid", cause=Phrase("address_not_text"))
     return text

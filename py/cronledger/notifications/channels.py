@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypedDict, cast
 from uuid import uuid4
 
-from cronledger.keys.kept_secrets import put_secrets, revisions_of
+from cronledger.keys.kept_secrets import put_secrets, revisions_of, secret_ref_of
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.errors.catalog import Phrases
+from cronledger.model.canonical import as_storable
+from cronledger.model.errors.catalog import Listed, Phrases
 from cronledger.model.errors.refusal import Refusal
-from cronledger.notifications.addresses import NOT_TEXT, Address, checked, refusing_unfit
-from cronledger.notifications.send.delivery import deliver
+from cronledger.notifications.addresses import Address, checked, refusing_unfit
+from cronledger.notifications.outbox import deliver_claimed, record_delivery
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.send.setting import Setting, setting_in
-from cronledger.notifications.wording import message_for
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize, perform
 
@@ -51,16 +51,9 @@ class SavedChannel(NamedTuple):
 
 def send_message(actor: Actor, title: str, content: str) -> int:
     """Queues it for `serve` to send. Returns for how many channels."""
-    title, content = as_text(title), as_text(content)
-    return int(
-        perform(actor, "send_message", operation="notify.send", title=title, content=content)[
-            "channels"
-        ]
-    )
-
-
-def as_text(words: str) -> str:
-    return NOT_TEXT.sub("\ufffd", words)
+    title, content = as_storable(title), as_storable(content)
+    event = perform(actor, "send_message", operation="notify.send", title=title, content=content)
+    return int(event["channels"])
 
 
 def list_channels(actor: Actor) -> Iterator[Channel]:
@@ -79,7 +72,7 @@ def notification_log(actor: Actor, limit: int) -> Iterator[Notification]:
 def add_channel(
     actor: Actor, secret_store: SecretStore, name: str, address: Address, *, replace: bool = False
 ) -> None:
-    """Nothing is sent."""
+    """Adds a channel, and sends nothing."""
     authorize(actor, "channel.set", name)
     seen = None if replace else revisions_of(actor, KIND)
     if seen and name in seen:
@@ -88,7 +81,7 @@ def add_channel(
 
 
 def channel_to_edit(actor: Actor, secret_store: SecretStore, name: str) -> SavedChannel:
-    """Of its fields, a front end may show only those that the table marks `shown`."""
+    """Reads a channel. A front end may show only the fields that the table marks `shown`."""
     authorize(actor, "channel.set", name)
     seen = revisions_of(actor, KIND)
     with refusing_unfit():
@@ -99,7 +92,7 @@ def channel_to_edit(actor: Actor, secret_store: SecretStore, name: str) -> Saved
 def edit_channel(
     actor: Actor, secret_store: SecretStore, saved: SavedChannel, address: Address | None
 ) -> bool:
-    """Whether it changed. None keeps the address."""
+    """Saves a new address, unless it is None. Returns whether the channel changed."""
     if address is None or address == saved.setting:
         return False
     contents = {saved.name: checked(address)}
@@ -108,7 +101,7 @@ def edit_channel(
 
 
 def remove_channel(actor: Actor, secret_store: SecretStore, name: str) -> None:
-    """What was still waiting for it is given up."""
+    """Removes a channel, and gives up what was waiting for it."""
     authorize(actor, "channel.remove", name)
     _secret_ref(actor, name)
     put_secrets(actor, secret_store, "channel.remove", KIND, {name: None})
@@ -117,19 +110,21 @@ def remove_channel(actor: Actor, secret_store: SecretStore, name: str) -> None:
 def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> list[str]:
     """Sends a test to one, or to all, and waits. Returns their names, unless any failed."""
     authorize(actor, "channel.test", name)
-    refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
+    refs = {
+        each: _secret_ref(actor, each) for each in ([name] if name else revisions_of(actor, KIND))
+    }
     if not refs:
         raise Refusal("no_channel")
     errors = {
         each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
     }
     if failed := {each: cause_of(error) for each, error in errors.items() if error}:
-        raise Refusal("channel_failed", name=", ".join(failed), cause=Phrases(failed.values()))
+        raise Refusal("channel_failed", name=Listed(failed), cause=Phrases(failed.values()))
     return list(refs)
 
 
 def queue_test(actor: Actor, name: str) -> None:
-    """For `serve` to send."""
+    """Queues a test for `serve` to send."""
     authorize(actor, "channel.test", name)
     _secret_ref(actor, name)
     perform(actor, "begin_channel_test", operation="channel.test", channel=name, claim=None)
@@ -157,19 +152,12 @@ def send_messages_of_run(secret_store: SecretStore, run_id: int, node: str) -> I
 
 
 def _send(store: Store, claimed: Row, address: str) -> str | None:
-    error = deliver(address, message_for(claimed))
-    which = {key: claimed[key] for key in ("notification_id", "claim")}
-    with store.transaction():
-        store.call("finish_notification", **which, error=error)
-    return error
-
-
-def _secret_refs(actor: Actor) -> dict[str, str]:
-    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=KIND)
-    return {row["name"]: row["secret_ref"] for row in rows}
+    delivery = deliver_claimed(claimed, address)
+    record_delivery(store, claimed, delivery)
+    return delivery.error
 
 
 def _secret_ref(actor: Actor, name: str) -> str:
-    if secret_ref := _secret_refs(actor).get(name):
+    if secret_ref := secret_ref_of(actor, KIND, name):
         return secret_ref
     raise Refusal("channel_unknown", project_id=actor.project_id, name=name)

@@ -1,37 +1,27 @@
-"""A Project's scripts and config files, under the policy, with a record of each change."""
+"""A Project's scripts, under the policy, with a record of each change."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import MAX_FILE_BYTES, Folder, FolderEntry, Parts, parts_of
-from cronledger.model.hooks import HOOK_NAMES, hook_text
 from cronledger.model.line_ends import runnable
-from cronledger.model.syntax import require_syntax
 from cronledger.model.text import printable
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.sandbox.project import shares_its_folders
 from cronledger.scripts.recording import HELD, Recorder, Text, file_change, times_in_runs
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, auditing, authorize, may
+from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import writing
 
 # Where logins, tokens and keys are kept, and the panel's copies of the Envs.
-_CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
-_PANEL_CREDENTIALS = {
+CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
+PANEL_CREDENTIALS = {
     *"auth.json token.json grpc cookie.sh env.sh env.js env.py".split(),
     *"crontab.list dependence-proxy.sh".split(),
 }
 _MADE_AGAIN = ("node_modules", "__pycache__", ".pnpm-store")  # so they need no versions
-# The config folder is on every task's PYTHONPATH, and a shell will source a file of any name.
-# So all in it counts as code, except these. A folder with a dot may be a package's metadata.
-_DATA_FILE = re.compile(r"([^./]+/)*[^./][^/]*\.(json|ya?ml|toml|ini|txt|csv)")
-_NOT_MERE_DATA = re.compile(
-    r"auth|token|cookie|login|passw|secret|credential|session|(^|/)(bak/|env\.)"
-    r"|package(-lock)?\.json|tsconfig|pyproject|requirements|\.(sh|py|[cm]?js|ts)\."
-)
 
 
 class Scripts:
@@ -41,7 +31,7 @@ class Scripts:
         self.actor, self._folder, self.recorder = actor, folder, recorder
 
     def parts_of(self, path: str) -> Parts:
-        """Of a path as a person gives it, perhaps with the scripts folder in front."""
+        """Splits a path as a person gives it, perhaps with the scripts folder in front."""
         return parts_of(path.removeprefix(f"{self._folder.path}/"))
 
     def entries(self, parts: Parts) -> list[FolderEntry]:
@@ -53,7 +43,7 @@ class Scripts:
         return self._folder.path
 
     def entry(self, parts: Parts) -> FolderEntry:
-        """Of a file or a folder that must be there."""
+        """Describes a file or a folder, and refuses one that is not there."""
         authorize(self.actor, "script.read", "/".join(parts))
         if not (entry := self._folder.entry(parts)):
             raise Refusal("path_unknown")
@@ -78,7 +68,7 @@ class Scripts:
     def replace(
         self, parts: Parts, seen: bytes | None, data: bytes, *, is_kept: bool = True
     ) -> None:
-        """Only if it is still as it was seen. None is a file that was not there."""
+        """Writes a file only if it is still as it was seen. None is a file that was not there."""
         with self.recorder.change(parts):
             if self._folder.read(parts) != seen:
                 code = "file_exists" if seen is None else "edited_meanwhile"
@@ -86,7 +76,7 @@ class Scripts:
             self._write(parts, runnable("/".join(parts), data), is_kept=is_kept)
 
     def write_all(self, folder: Parts, contents: Mapping[str, bytes], *, replacing: bool) -> None:
-        """By name. Every name is judged before any file is written."""
+        """Writes several files into a folder. Every name is checked before any file is written."""
         files = [(parts_of(*folder, name), data) for name, data in contents.items()]
         for parts, _ in files:
             if self.read(parts) is not None and not replacing:
@@ -99,7 +89,7 @@ class Scripts:
             self.actor.store.until_committed(self._folder.making_folder(parts))
 
     def move(self, parts: Parts, target: str) -> Parts:
-        """As `mv` does: into a folder that is there or ends with a slash. Returns the new path."""
+        """Moves as `mv` does: into a folder that exists or ends in a slash. Returns the path."""
         authorize(self.actor, "script.write", "/".join(parts))
         self.entry(parts)
         new_parts = self.parts_of(target)
@@ -189,7 +179,7 @@ class Scripts:
     def _note_edit(
         self, path: str, digest: str, before: Text | None, *, is_kept: bool = True
     ) -> None:
-        """What a run writes through the API is no edit of the owner's."""
+        """Records an edit of a pulled file. What a run writes through the API is none."""
         owner = self.owner(path.split("/"))
         if owner is None or self.actor.subject_id.startswith("run/"):
             return
@@ -237,37 +227,6 @@ class Scripts:
         return self.actor.store.call(query, project_id=self.actor.project_id, path=path, **asked)
 
 
-class ConfigFiles:
-    """Whoever may not write code reaches only plain data, and so not config.sh's secrets."""
-
-    def __init__(self, actor: Actor, folder: Folder) -> None:
-        self._actor, self._folder = actor, folder
-
-    def names(self) -> list[str]:
-        authorize(self._actor, "config.read")
-        return [entry.name for entry in self._folder.entries([]) if not entry.is_folder]
-
-    def read(self, parts: Parts) -> bytes | None:
-        self._require_data(parts)
-        authorize(self._actor, "config.read", "/".join(parts))
-        return self._folder.read(parts)
-
-    def write(self, parts: Parts, data: bytes) -> None:
-        self._require_data(parts)
-        if (name := "/".join(parts)) in HOOK_NAMES:
-            authorize(self._actor, "config.write", name)
-            require_syntax(name, hook_text(name, data))
-        with file_change(self._actor, "config.write", parts):
-            self._actor.store.until_committed(self._folder.writing(parts, runnable(name, data)))
-
-    def _require_data(self, parts: Parts) -> None:
-        path = "/".join(parts).lower()
-        is_data = _DATA_FILE.fullmatch(path) and not _NOT_MERE_DATA.search(path)
-        if not (is_data or may(self._actor, "code.write")):
-            with auditing(self._actor, "config_file_is_not_data", "code.write", f"file {path}"):
-                raise Refusal("config_file_is_not_data")
-
-
 def scripts_of(actor: Actor, node_context: NodeContext) -> Scripts:
     folder = scripts_folder_of(actor, node_context)
     return Scripts(actor, folder, Recorder(actor, node_context.home))
@@ -279,22 +238,12 @@ def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
         raise Refusal("scripts_folder_unknown")
     require_own_folders(actor, node_context)
     config = config_folder(node_context.home, actor.project_id, scripts)
-    withheld = [config, *(config / name for name in _PANEL_CREDENTIALS), config.with_name("db")]
-    return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, node_context))
-
-
-def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
-    require_own_folders(actor, node_context)
-    config = config_folder(
-        node_context.home, actor.project_id, node_context.scripts_of(actor.project_id)
-    )
-    withheld = [*(config / name for name in _PANEL_CREDENTIALS), *_ours(actor, node_context)]
-    folder = Folder(config, _CREDENTIALS | _PANEL_CREDENTIALS, withheld)
-    return ConfigFiles(actor, folder)
+    withheld = [config, *(config / name for name in PANEL_CREDENTIALS), config.with_name("db")]
+    return Folder(scripts, CREDENTIALS, withheld + own_paths(actor, node_context))
 
 
 def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
-    """In the first Project's folders, a later one could read config.sh, or change a script."""
+    """Keeps a later Project out of the first one's folders, with their config.sh and scripts."""
     project = actor.store.recall("project_sandboxes", project_id=actor.project_id)
     if project.get("is_sandboxed") and shares_its_folders(
         node_context, actor.project_id, project["first_project_id"]
@@ -302,7 +251,7 @@ def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
         raise Refusal("folder_is_the_first_projects", project_id=actor.project_id)
 
 
-def _ours(actor: Actor, node_context: NodeContext) -> list[Path]:
+def own_paths(actor: Actor, node_context: NodeContext) -> list[Path]:
     """An owner may have put the home or the store among the scripts."""
     if actor.store.is_postgres:
         return [node_context.home.path]

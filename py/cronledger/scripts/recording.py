@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +10,7 @@ from cronledger.keys.home import Home
 from cronledger.model.folder import MAX_FILE_BYTES, Parts
 from cronledger.scripts.texts import Texts
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.policy import Actor, performing
 
 _AUDITED_BYTES = 255
 HELD = ("kept", "outdated")  # the states of an edit that pulls leave alone
@@ -25,20 +24,14 @@ class Text(NamedTuple):
     written_at_ms: int | None = None
 
 
-@contextmanager
-def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[Row]:
+def file_change(actor: Actor, operation: str, parts: Parts) -> AbstractContextManager[Row]:
     """The block runs if it is allowed. If it fails, no event is kept."""
     path = "/".join(parts).encode()[-_AUDITED_BYTES:].decode(errors="ignore")
-    with writing(actor.store):
-        verdict = verdict_of(actor, "record_file_change", operation=operation, path=path)
-        if verdict["outcome"] == "allowed":
-            yield verdict
-            return
-    require_allowed(verdict)
+    return performing(actor, "record_file_change", operation=operation, path=path)
 
 
 def times_in_runs(actor: Actor, subscription_id: int, times: Collection[int | None]) -> set[int]:
-    """Those at which a script of the subscription was running."""
+    """Keeps those of the instants at which a script of the subscription was running."""
     if not times:
         return set()
     asked = {"project_id": actor.project_id, "subscription_id": subscription_id}
@@ -54,7 +47,7 @@ class Recorder:
 
     @contextmanager
     def change(self, target: Parts) -> Iterator[None]:
-        """Inside it, versions and edits can be put."""
+        """Opens an audited change, inside which versions and edits can be put."""
         self.carry_over()
         with file_change(self._actor, self._operation, target):
             yield
@@ -82,7 +75,7 @@ class Recorder:
         self._actor.store.call("put_script_edit", path=path, **nothing)
 
     def carry_over(self) -> None:
-        """Once, makes versions of what release 0.2.0 put into kept/. That folder stays."""
+        """Makes versions, once, of what release 0.2.0 put into kept/. That folder stays."""
         mark, kept = self.texts.folder / "carried", self._home.path / "kept"
         if self._has_carried or mark.exists() or not kept.is_dir():
             return

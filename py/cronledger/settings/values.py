@@ -56,40 +56,32 @@ def project_zone(actor: Actor) -> ZoneInfo:
 
 
 def project_pattern(actor: Actor) -> str | None:
-    """The one by which a run fails, unless its task has its own."""
-    rows = actor.store.rows("settings", project_id=actor.project_id)
-    pattern: str | None = {row["name"]: row["value"] for row in rows}["fail-on"]
+    """Returns the pattern by which a run fails, unless its task has its own."""
+    pattern: str | None = _row(actor, "fail-on")["value"]
     return None if pattern == OFF else pattern
 
 
 def list_settings(actor: Actor) -> list[Setting]:
     authorize(actor, "task.read")
     zone = project_zone(actor).key
-
-    def value_of(row: Row) -> str | None:
-        if row["kind"] == "timezone" and not row["value"]:
-            return zone
-        return _shown(row["kind"], row)
-
     return [
-        {
-            "name": row["name"],
-            "value": value_of(row),
-            "is_set": bool(row["is_set"]),
-            "revision": row["revision"],
-            "meaning": row["meaning"],
-        }
+        Setting(
+            name=row["name"],
+            value=(row["value"] or zone) if row["kind"] == "timezone" else _shown(row),
+            is_set=bool(row["is_set"]),
+            revision=row["revision"],
+            meaning=row["meaning"],
+        )
         for row in actor.store.rows("settings", project_id=actor.project_id)
     ]
 
 
 def setting_history(actor: Actor) -> Iterator[SettingRevision]:
     authorize(actor, "task.read")
-    kinds = _kinds(actor)
     for row in actor.store.rows("setting_history", project_id=actor.project_id):
         yield {
             "name": row["name"],
-            "value": _shown(kinds[row["name"]], row),
+            "value": _shown(row),
             "revision": row["revision"],
             "created_by": row["created_by"],
             "created_at_ms": row["created_at_ms"],
@@ -99,11 +91,11 @@ def setting_history(actor: Actor) -> Iterator[SettingRevision]:
 def set_setting(
     actor: Actor, secret_store: SecretStore, name: str, text: str | None
 ) -> tuple[Setting, bool]:
-    """None goes back to the default. Also says whether that made a difference."""
+    """Sets a setting, or with None restores its default. Returns it, and whether it changed."""
     authorize(actor, "setting.set", name)
     before = list_settings(actor)
     set_settings(actor, {name: text}, secret_store=secret_store)
-    after = _setting(actor, name)
+    after = next(each for each in list_settings(actor) if each["name"] == name)
     return after, after not in before
 
 
@@ -113,7 +105,7 @@ def set_settings(
     seen: Sequence[Setting] = (),
     secret_store: SecretStore | None = None,
 ) -> str | None:
-    """As one change set. One that is no longer as it was `seen` is a conflict.
+    """Sets several as one change set. One that is no longer as it was `seen` is a conflict.
 
     A mirror, a proxy or a key needs the secret store.
     Returns the event's id, or None if nothing was different.
@@ -135,15 +127,15 @@ def set_settings(
 def _changes(
     actor: Actor, secret_store: SecretStore | None, texts: Mapping[str, str | None]
 ) -> Iterator[tuple[str, Parts]]:
-    rows = {row["name"]: row for row in actor.store.rows("settings", project_id=actor.project_id)}
     for name, text in texts.items():
-        if text is None or name not in rows or rows[name]["kind"] not in CODE_KINDS:
+        row = _row(actor, name)
+        if text is None or row["kind"] not in CODE_KINDS:
             yield name, Parts(checked_value(actor, name, text))
             continue
         assert secret_store
         authorize(actor, "setting.set", name)  # before any secret is read
         with _refusing(name):
-            change = change_of(actor, secret_store, rows[name], text)
+            change = change_of(actor, secret_store, row, text)
         if change:
             yield name, change
 
@@ -161,26 +153,22 @@ def _refusing(name: str) -> Iterator[None]:
 
 
 def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
-    """As the store keeps it."""
-    kinds = _kinds(actor)
-    if name not in kinds:
-        raise Refusal("setting_is_known")
-    if kinds[name] == "pattern" and text is not None:
+    """Checks a typed value, and returns it as the store keeps it."""
+    kind = _row(actor, name)["kind"]
+    if kind == "pattern" and text is not None:
         with _refusing(name):
             return checked_pattern(text)
-    return None if text is None else _stored(name, kinds[name], text.strip())
+    return None if text is None else _stored(name, kind, text.strip())
 
 
-def _setting(actor: Actor, name: str) -> Setting:
-    return next(setting for setting in list_settings(actor) if setting["name"] == name)
+def _row(actor: Actor, name: str) -> Row:
+    if row := actor.store.call("setting", project_id=actor.project_id, name=name):
+        return row
+    raise Refusal("setting_is_known")
 
 
-def _kinds(actor: Actor) -> dict[str, str]:
-    rows = actor.store.rows("settings", project_id=actor.project_id)
-    return {row["name"]: row["kind"] for row in rows}
-
-
-def _shown(kind: str, row: Row) -> str | None:
+def _shown(row: Row) -> str | None:
+    kind = row["kind"]
     value: str | None = row["value"]
     if value and kind in CODE_KINDS:
         return shown(kind, value, has_secret=bool(row["secret_name"]))
@@ -234,6 +222,6 @@ def _retention_ms(text: str) -> int:
 
 
 def _console_root(url: str) -> str:
-    """From the address of any page of a Project, as a browser shows it."""
+    """Finds the console's root in the address of any of its pages."""
     scheme, mark, rest = url.partition("://")
     return scheme.lower() + mark + re.sub("/p/[^@]*$|/(login)?(\\?[^@]*)?$", "", rest)

@@ -16,10 +16,7 @@ from cronledger.subscriptions.paths import pull_log_path
 from cronledger.subscriptions.pull_attempt import Attempt
 from cronledger.subscriptions.pull_outcome import PullOutcome
 from cronledger.subscriptions.ql_lines import keep_ql_line
-from cronledger.subscriptions.read import (
-    head_named,
-    key_of,
-)
+from cronledger.subscriptions.read import head_named, key_of
 
 _OF_ANOTHER_LINE = (
     "pull_runs_alone",
@@ -37,7 +34,7 @@ def pull(
     show: Callable[[str], None] = lambda _: None,
     after_attempt_id: int | None = None,
 ) -> PullOutcome | None:
-    """None if another node has begun an attempt since that one."""
+    """Pulls a subscription. Returns None if another node has begun a later attempt."""
     if actor.subject_id != NODE:
         authorize(actor, "subscription.pull", str(subscription_id))
     store, key = actor.store, key_of(head_named(actor, subscription_id))

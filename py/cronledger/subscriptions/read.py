@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypedDict, cast
 
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.settings.secret_parts import whole_value
 from cronledger.store.base import Row
@@ -97,14 +98,14 @@ def heads(actor: Actor) -> list[Row]:
 
 
 def head_named(actor: Actor, name: str | int) -> Row:
-    """By its id, its name or its alias."""
+    """Finds a subscription by its id, its name or its alias."""
     found = list(
         actor.store.rows("subscriptions_named", project_id=actor.project_id, name=str(name))
     )
     if not found:
         raise Refusal("subscription_unknown", project_id=actor.project_id, name=name)
     if len(found) > 1:
-        ids = ", ".join(str(head["subscription_id"]) for head in found)
+        ids = Listed(head["subscription_id"] for head in found)
         raise Refusal("subscription_name_is_ambiguous", name=name, ids=ids)
     return found[0]
 
@@ -119,7 +120,7 @@ def key_of(head: Row) -> Row:
 
 
 def switch_of(head: Row, column: str) -> bool | None:
-    """None leaves it to the Project's setting."""
+    """Reads a switch. None leaves the choice to the Project's setting."""
     return None if head[column] is None else bool(head[column])
 
 
@@ -132,7 +133,7 @@ def source_of(head: Row, secret_store: SecretStore) -> Remote:
 
 
 def source_to_fetch(actor: Actor, head: Row, secret_store: SecretStore) -> Remote:
-    """With the Project's proxy and SSH key, where it has none of its own."""
+    """Returns the source, with the Project's proxy and SSH key where it has none of its own."""
     return source_of(head, secret_store).with_defaults(partial(whole_value, actor, secret_store))
 
 
@@ -140,36 +141,29 @@ def pull_history(actor: Actor, head: Row) -> Iterator[Pull]:
     """The newest first."""
     given = given_by_pulls(actor, key_of(head))
     for row in actor.store.rows("pull_history", **key_of(head)):
-        yield Pull(
-            pull=row["pull_no"],
-            commit=row["commit_id"],
-            pulled_by=row["pulled_by"],
-            pulled_at_ms=row["pulled_at_ms"],
-            scripts=row["script_count"],
-            added=row["added"],
-            retired=row["retired"],
-            restored=row["restored"],
-            **given[row["pull_no"]],
-        )
+        yield cast(Pull, {**row, **given[row["pull"]]})
 
 
 def unscheduled_scripts(actor: Actor, head: Row) -> list[str]:
-    """Those whose schedule cannot be read."""
+    """Lists the scripts whose schedule cannot be read."""
     rows = actor.store.rows("unscheduled_scripts", pull_no=head["pull_no"] or 0, **key_of(head))
     return [row["script"] for row in rows]
 
 
 def commit_named(actor: Actor, head: Row, prefix: str) -> str:
-    """Of those that were pulled, or that wait."""
-    known = {pull["commit"] for pull in pull_history(actor, head)} | {head["waiting_commit"]}
+    """Finds a commit by its prefix, among those that were pulled and the one that waits."""
+    known = {*pulled_commits(actor, head), head["waiting_commit"]}
     found = [commit for commit in known if commit and commit.startswith(prefix.lower())]
     if len(found) != 1 or len(prefix) < 4:
         raise Refusal("commit_unknown", subscription=head["subscription_id"])
     return str(found[0])
 
 
+def pulled_commits(actor: Actor, head: Row) -> list[str]:
+    """Lists each commit once, with the one that was pulled last first."""
+    return [row["commit_id"] for row in actor.store.rows("pulled_commits", **key_of(head))]
+
+
 def earlier_commit(actor: Actor, head: Row) -> str | None:
-    """What ran before the present commit was first pulled, so each rollback goes further back."""
-    commits = [pull["commit"] for pull in pull_history(actor, head)][::-1]
-    place = commits.index(head["commit_id"]) if commits else 0
-    return commits[place - 1] if place else None
+    found = actor.store.call("earlier_commit", commit_id=head["commit_id"], **key_of(head))
+    return found.get("commit_id")

@@ -131,15 +131,15 @@ class Replacing:
         return moved
 
     def _has_changed_on_the_disk(self, edit: Row, found: Found) -> bool:
-        """To a text that neither a pull nor a run seems to have written."""
+        """Says whether the file has a new text that no pull or run seems to have written."""
         return found.text.digest != edit["digest"] and self._origin(edit["path"], found) == "found"
 
     def _is_surely_the_owners(self, found: Found) -> bool:
-        """And small enough to keep."""
+        """Says whether the file changed outside every run, and is small enough to keep."""
         return found.inode_changed_at_ms not in self._in_runs and found.text.size <= MAX_FILE_BYTES
 
     def decide_for_removal(self, paths: Collection[str]) -> None:
-        """Of files whose subscription goes, or whose edit has moved. No edit stays in place."""
+        """Keeps a version of each file whose subscription goes, or whose edit has moved."""
         for path in paths:
             self._keep(path, self.found[path])
             self._put_version(path, "removed", None)
@@ -161,7 +161,7 @@ class Replacing:
 
 def _steps_of(path: str, moves: Sequence[Row]) -> Iterator[tuple[str, bool]]:
     """Each new path, and whether another subscription stays at the one before it."""
-    for move in sorted(moves, key=lambda move: (move["pull_no"], not move["is_folder"])):
+    for move in moves:
         old = move["old_path"]
         if path == old or (move["is_folder"] and path.startswith(f"{old}/")):
             path = move["new_path"] + path.removeprefix(old)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cronledger.keys.home import Home
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-from cronledger.upkeep.status import NodeStatus, living_nodes
+from cronledger.upkeep.nodes import NodeStatus, living_nodes
 
 
 class Health(NamedTuple):
@@ -20,7 +20,7 @@ def project_health(actor: Actor, home: Home) -> Health:
 
 
 def count_faults(actor: Actor) -> int:
-    """Of the whole store. It recomputes every digest, as `verify` does."""
+    """Counts the faults of the whole store. It recomputes every digest, as `verify` does."""
     authorize(actor, "metrics.read")
     if actor.store.is_postgres:
         return int(actor.store.call("fault_count")["count"])

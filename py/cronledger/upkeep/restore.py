@@ -13,18 +13,14 @@ from typing import NamedTuple, TypedDict
 
 from cronledger.keys.home import Home
 from cronledger.keys.sealed_file import Unsealing, read_header
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder
 from cronledger.model.scripts import data_folder_of, is_writable
 from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.upkeep.backup import MANIFEST, Manifest
 from cronledger.upkeep.missing_libraries import RESTORED_MARK
-from cronledger.upkeep.project_files import (
-    BESIDE_SCRIPTS,
-    SCRIPTS_IN_A_SANDBOX,
-    sandboxes_folder,
-)
+from cronledger.upkeep.project_files import BESIDE_SCRIPTS, SCRIPTS_IN_A_SANDBOX, sandboxes_folder
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
 
 
@@ -38,7 +34,7 @@ class Places(NamedTuple):
     leaves_scripts: bool = False  # they are still there
 
     def leaves(self, scripts: Path) -> bool:
-        """Those in the home were lost with it."""
+        """Says whether these scripts stay as they are. Those in the home were lost with it."""
         return self.leaves_scripts and not scripts.is_relative_to(self.home.path)
 
 
@@ -139,12 +135,12 @@ def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
             raise Refusal("backup_lacks_scripts", project_id=folder["projects"][0], folder=path)
         chosen |= dict.fromkeys(folder["projects"], path)
     if places.scripts and places.scripts not in chosen.values():
-        raise Refusal("backup_lacks_project", project_id=places.project_id, known=", ".join(chosen))
+        raise Refusal("backup_lacks_project", project_id=places.project_id, known=Listed(chosen))
     return chosen
 
 
 def _data_folder(places: Places, project_id: str, scripts: Path) -> Path:
-    """Around the scripts where it can be, since the user of --run-as cannot enter the home."""
+    """Chooses the folder around the scripts if it can, since --run-as cannot enter the home."""
     around = scripts.parent
     is_alone = not around.exists() or set(os.listdir(around)) <= {scripts.name, "lost+found"}
     has_room = is_alone and (not around.exists() or is_writable(around))
@@ -157,7 +153,7 @@ def _data_folder(places: Places, project_id: str, scripts: Path) -> Path:
 def _parts(
     manifest: Manifest, places: Places, scripts: dict[str, Path], data: dict[str, Path]
 ) -> dict[str, _Part]:
-    """What is beside the scripts joins what is there. With new scripts, config and deps do not."""
+    """Places each top folder. Data is merged, but with new scripts config and deps are not."""
     home = places.home.path
     secrets = places.secrets or home / f"secrets/{manifest['store_id']}"
     parts = {"home": _Part(home, home), "secrets": _Part(secrets, secrets)}

@@ -28,6 +28,7 @@ create table notifications (
     -- What its words are made from, in any language. The detail is for the log.
     facts_json      text constraint notification_facts_are_an_object
         check (json_valid(facts_json) and facts_json glob '{*' or facts_json is null),
+    sent_parts      text,              -- a mark for each part that has arrived, while it is queued
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'task_hangs', 'task_overdue',
@@ -71,7 +72,7 @@ begin
     ) and not exists (
         select 1 from runs_just_matched
         where run_id = new.run_id and task_key = new.task_key and project_id = new.project_id
-          and new.kind = 'output_matched' and new.title is null
+          and new.kind in ('output_matched', 'task_timed_out') and new.title is null
     );
 end;
 
@@ -147,7 +148,7 @@ when new.kind = 'channel' and new.secret_ref is null
 begin
     update notifications
     set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
+        title = null, content = null, sent_parts = null
     from clock, outbox_limits
     where project_id = new.project_id and channel = new.name and state = 'queued';
 end;
@@ -173,16 +174,17 @@ select project_id, name as channel, secret_ref from current_secrets where kind =
 create view outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
 values (60000, 7, 15000, 30 * 86400000);
 
+-- This view lists the channels to which the news of each task goes.
 create view task_channels as
--- Where the news of each task goes.
 select task_key, project_id, task_id, channel
 from tasks
 cross join channels using (project_id)
 cross join task_revisions using (task_key, revision, project_id, task_id)
 where labels_json -> '$."cronledger/no-notify"' is null;
 
+-- This routine queues a notification for each of a Project's channels, or with null for every
+-- Project's. Other routines call it.
 create view queue_notice (project_id, kind, detail) as
--- For other routines. A null Project is every Project.
 select null, null, null where false;
 
 create trigger queue_notice_body instead of insert on queue_notice
@@ -206,8 +208,9 @@ from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
   and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock);
 
+-- This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each
+-- lasts.
 create view note_conditions (machine, disk_is_nearly_full) as
--- Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.
 select null, null where false;
 
 create trigger note_conditions_body instead of insert on note_conditions
@@ -224,8 +227,8 @@ begin
     insert into note_hangs values (null);
 end;
 
+-- This routine queues a text of the caller's own for each channel.
 create view send_message (event_id, subject_id, project_id, title, content) as
--- Queues a text of the caller's own for each channel.
 select null, null, null, null, null where false;
 
 create trigger send_message_body instead of insert on send_message
@@ -250,8 +253,8 @@ begin
     from current_authority join channels using (project_id), clock;
 end;
 
+-- This routine queues a test, for the caller who claims it or else for a node.
 create view begin_channel_test (event_id, subject_id, project_id, channel, claim) as
--- Queues a test, for the caller who claims it or else for a node.
 select null, null, null, null, null where false;
 
 create trigger begin_channel_test_body instead of insert on begin_channel_test
@@ -282,8 +285,9 @@ select
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
     ) or exists (select 1 from hanging_runs) as has_conditions;
 
+-- This view shows the next notification for each channel that nobody is sending to. A task's
+-- notifications keep their order.
 create view next_notifications as
--- One for each channel that nobody is sending to. The news of a task keeps its order.
 select min(notification_id) as notification_id
 from notifications as due indexed by queued_notifications
 where state = 'queued' and due_at_ms <= (select now_ms from clock)
@@ -329,17 +333,20 @@ select
         select json_object('kind', kind, 'package', package, 'name', name, 'standing', standing)
         from missing_libraries
         where run_id = notification.run_id and notification.kind in ('task_failed', 'output_matched')
-    ) as missing_library_json
+    ) as missing_library_json,
+    sent_parts
 from notification_facts as notification where claim is not null;
 
-create view finish_notification (notification_id, claim, error) as
--- With no error it was sent. Does nothing unless the claim still holds.
-select null, null, null where false;
+-- This routine records an attempt to send, which succeeded if the error is null. It does nothing
+-- unless the claim still holds.
+create view finish_notification (notification_id, claim, error, sent_parts) as
+select null, null, null, null where false;
 
 create trigger finish_notification_body instead of insert on finish_notification
 begin
     update notifications
     set claim = null, error = new.error, tried_at_ms = now_ms,
+        sent_parts = coalesce(new.sent_parts, sent_parts),
         -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
@@ -349,13 +356,15 @@ begin
       and new.error <> 'partly_delivered';
     update notifications
     set state = iif(new.error is null, 'sent', 'given_up'), claim = null, error = new.error,
-        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null,
+        sent_parts = null
     from clock, outbox_limits
     where notification_id = new.notification_id and claim = new.claim;
 end;
 
+-- This routine claims notifications to send. It also deletes those that have expired, and counts an
+-- ended lease as a failed attempt.
 create view claim_notifications (claim, most) as
--- Also deletes what has expired, and counts an ended lease as an attempt that failed.
 select null, null where false;
 
 create trigger claim_notifications_body instead of insert on claim_notifications
@@ -367,16 +376,16 @@ begin
         where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
     );
     insert into finish_notification
-    select notification_id, claim, 'lease_ended' from notifications
+    select notification_id, claim, 'lease_ended', null from notifications
     where claim is not null and due_at_ms <= (select now_ms from clock);
     update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
     from clock, outbox_limits
     where notification_id in (select * from next_notifications order by 1 limit max(new.most, 0));
 end;
 
+-- This routine serves `task run`, when no node is there to send what its script said. It claims the
+-- run's next message that nobody has tried. One that has failed holds up the rest for its channel.
 create view claim_message_of_run (run_id, node, claim) as
--- For `task run`, when no node is there to send what its script said. It claims the run's next
--- message that nobody has tried. One that has failed holds up the rest for its channel.
 select null, null, null where false;
 
 create trigger claim_message_of_run_body instead of insert on claim_message_of_run
@@ -397,15 +406,15 @@ begin
     );
 end;
 
+-- This view shows what became of each notification. It never shows a message's text.
 create view notification_log as
--- Never a message's text.
 select
     notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
     state, attempts, tried_at_ms, error
 from notification_facts;
 
+-- This view shows each channel, with how the last attempt went since it was given its address.
 create view channel_overview as
--- Each channel, with how the last attempt went since it was given its address.
 select
     given.project_id, given.name, given.created_by, given.created_at_ms,
     (

@@ -12,11 +12,11 @@ offers console_link, which is a page's path within the Project.
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from cronledger.model.tables import PACKAGE, read_table
+
 KINDS = ("errors", "problems", "node_problems", "fallbacks", "phrases")
-_PACKAGE = Path(__file__).parents[2]
 
 
 class Said(NamedTuple):
@@ -49,16 +49,24 @@ class Phrases(Phrase):
         return super().text(language).join(each.text(language) for each in self._phrases)
 
 
+class Listed(Phrase):
+    """Names in a row, with the comma of the reader's language between them."""
+
+    def __init__(self, names: Iterable[object], *, has_more: bool = False) -> None:
+        super().__init__("comma")
+        self._names = [*map(str, names), *["…"] * has_more]
+
+    def text(self, language: str) -> str:
+        return super().text(language).join(self._names)
+
+
 class PhrasedError(Phrase, ValueError):
     """Why a parser takes no such text. Its caller gives it to a refusal as the cause."""
 
 
 @cache
 def features() -> dict[str, dict[str, Any]]:
-    import tomllib  # here, as a command that succeeds does without it
-
-    paths = sorted(_PACKAGE.glob("*/errors.toml"))
-    return {path.parent.name: tomllib.loads(path.read_text("utf-8")) for path in paths}
+    return {path.parent.name: read_table(path) for path in sorted(PACKAGE.glob("*/errors.toml"))}
 
 
 @cache

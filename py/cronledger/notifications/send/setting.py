@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from cronledger.model.canonical import is_storable
+from cronledger.model.errors.catalog import Listed
 from cronledger.notifications.send.failures import Unfit
 from cronledger.notifications.send.mail_servers import mail_server
 from cronledger.notifications.send.table import Field, Service, service_named, services
 from cronledger.notifications.send.templates import fill
 
 _LIST_ITEM = re.compile(r"[^\s;,；，、]+")
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _LONGEST_LINE = 4096  # which also bounds the time of the table's patterns
 
@@ -25,7 +26,7 @@ class Setting:
 
     @property
     def address(self) -> str:
-        """As it is kept."""
+        """Returns the JSON in which the setting is kept."""
         return json.dumps({"type": self.service.type, **self.fields}, ensure_ascii=False)
 
     def changed(self, changes: Mapping[str, object]) -> Self:
@@ -45,11 +46,11 @@ class Setting:
         return type(self)(self.service, {name: text for name, text in merged.items() if text})
 
     def changed_by_hand(self, changes: Mapping[str, object]) -> Self:
-        """Also refuses what would have no effect, which a panel's setting may hold."""
+        """Applies changes, and refuses those with no effect, which a panel's setting may hold."""
         fields = self.service.fields
         known = {"type", *fields, *(part for each in fields.values() for part in each.joins)}
         if any(text and name not in known for name, text in changes.items()):
-            raise Unfit("field_unknown", names=", ".join(fields))
+            raise Unfit("field_unknown", names=Listed(fields))
         setting = self.changed(changes)
         for name in setting.fields:
             if (other := fields[name].goes_with) and other not in setting.fields:
@@ -60,13 +61,13 @@ class Setting:
         for each in self.service.fields.values():
             _check(each, self.fields.get(each.name, ""))
         if (names := self.service.needs_one_of) and not any(map(self.fields.get, names)):
-            raise Unfit("fields_are_missing", field=names[0], names=", ".join(names))
+            raise Unfit("fields_are_missing", field=names[0], names=Listed(names))
         if self.service.type == "email":
             mail_server(self.fields)
         return self
 
     def values(self) -> dict[str, str]:
-        """For the table's templates: the fields, the parts of them, and the defaults."""
+        """Returns what the table's templates may name: the fields, their parts and defaults."""
         values = {**self.service.defaults, **self.fields}
         for name, each in self.service.fields.items():
             if parts := re.fullmatch(each.pattern, values.get(name, "")):
@@ -76,7 +77,7 @@ class Setting:
 
 
 def setting_in(address: str) -> Setting | None:
-    """From JSON, or a key or URL that the table knows. None for what is left to Apprise."""
+    """Reads JSON, or a key or URL that the table knows. Gives None for what is left to Apprise."""
     if address.startswith("{"):
         given = json_fields(address)
         return Setting(service_of(given)).changed(given)
@@ -104,7 +105,7 @@ def service_of(fields: Mapping[str, object]) -> Service:
 
 
 def is_made_from(url: str, setting: Setting) -> bool:
-    """Whether it is an Apprise URL for that service, and with that key."""
+    """Says whether the URL is Apprise's for the setting's service, and has the setting's key."""
     text = unquote(" ".join(setting.fields.values()))
     return any(unquote(key) in text for _, key in _readings(url, setting.service))
 
@@ -136,7 +137,7 @@ def _check(each: Field, text: str) -> None:
             raise _unfit("field_is_missing", each)
         return
     is_no_line = each.kind != "lines" and (_CONTROL.search(text) or len(text) > _LONGEST_LINE)
-    if is_no_line or _NOT_TEXT.search(text) or not re.fullmatch(each.pattern, text):
+    if is_no_line or not is_storable(text) or not re.fullmatch(each.pattern, text):
         raise _unfit("field_is_malformed", each)
     if each.kind == "url" and not is_web_url(text):
         raise _unfit("field_is_not_http", each)

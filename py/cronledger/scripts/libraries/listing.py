@@ -8,7 +8,7 @@ from typing import TypedDict
 from cronledger.ledger.undo import find_change
 from cronledger.model.errors.refusal import Refusal
 from cronledger.scripts.libraries.names import Kind, Library
-from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
+from cronledger.store.policy import Actor, authorize, performing
 from cronledger.store.readiness import writing
 from cronledger.store.targets import named
 
@@ -24,21 +24,8 @@ class _NothingChanged(Exception):
     """Rolls the event back."""
 
 
-def list_libraries(actor: Actor) -> list[ListedLibrary]:
-    authorize(actor, "task.read")
-    return [
-        {
-            "kind": row["kind"],
-            "name": row["name"],
-            "created_by": row["created_by"],
-            "created_at_ms": row["created_at_ms"],
-        }
-        for row in actor.store.rows("libraries", project_id=actor.project_id)
-    ]
-
-
 def never_listed(actor: Actor, libraries: list[Library]) -> list[Library]:
-    """Those that the Project has never had, so that no removed or replaced one comes back."""
+    """Keeps the libraries that the Project has never had, so that no removed one comes back."""
     authorize(actor, "task.read")
     known = set(_read(actor, "libraries_ever_listed"))
     packages = {each.identity for each in known}
@@ -61,7 +48,7 @@ def add_libraries(actor: Actor, libraries: Iterable[Library]) -> list[Library]:
 
 
 def remove_libraries(actor: Actor, libraries: list[Library]) -> list[Library]:
-    """All of them, or none."""
+    """Takes all of these off the list, or none."""
     try:
         return _put(actor, "library.remove", libraries)
     except Refusal as refusal:
@@ -87,7 +74,7 @@ def undo_removal(actor: Actor, event: str) -> None:
 
 
 def listed_libraries(actor: Actor) -> list[Library]:
-    """For a caller that the policy has allowed."""
+    """Reads the list. The caller must have asked the policy."""
     return _read(actor, "libraries")
 
 
@@ -95,12 +82,10 @@ def _put(actor: Actor, operation: str, libraries: Iterable[Library]) -> list[Lib
     listed = list(libraries)
     authorize(actor, operation, lambda: named(each.name for each in listed))
     asked = json.dumps(listed)
-    with suppress(_NothingChanged), writing(actor.store):
-        verdict = verdict_of(actor, "put_libraries", operation=operation, libraries_json=asked)
-        changed = _read(actor, "libraries_of_event", event_id=verdict["event_id"])
-        if verdict["outcome"] == "allowed" and not changed:
+    putting = performing(actor, "put_libraries", operation=operation, libraries_json=asked)
+    with suppress(_NothingChanged), putting as event:
+        if not (changed := _read(actor, "libraries_of_event", event_id=event["event_id"])):
             raise _NothingChanged
-    require_allowed(verdict)
     return changed
 
 
