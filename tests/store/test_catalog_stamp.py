@@ -15,6 +15,14 @@ CHANGES = {
     "alter function refuse strict": "routine refuse/2 is altered",
     "grant update (name) on task_revisions to ann": "task_revisions.name to ann is not ours",
     "alter schema ql3 owner to ann": "schema ql3 is altered",
+    "alter view clock rename column now_ms to at": "view clock is altered",
+    "alter index runs_of_task rename to mine": "runs_of_task",
+    "create rule mine as on insert to runs do nothing": "rule mine on runs is not ours",
+    "create table public.mine (); create policy mine on runs using (exists (table public.mine))": (
+        "a use of public.mine is not ours"
+    ),
+    "create function public.mine() returns boolean return true;"
+    " create policy mine on runs using (public.mine())": "a use of public.mine() is not ours",
     "alter role ql3_auditor createdb": "role ql3_auditor is altered",
     "grant ql3_owner to ql3_auditor": "grant ql3_owner to ql3_auditor is not ours",
     "set local session_replication_role = replica": "the firing of triggers is disabled",

@@ -45,6 +45,7 @@ class Store(ABC):
     chunk_tasks: ClassVar[int]  # in one call of a routine that takes a range of them
     connection: Any
     is_on_a_socket = False  # a Unix socket, where a server may take any process of our user for us
+    is_resident = False  # a node's or a listener's, which asks for little, over and over
 
     def __init__(self) -> None:
         self.ql_call: str | None = (

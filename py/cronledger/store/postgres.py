@@ -163,8 +163,8 @@ class PostgresStore(Store):
             for statement in first:
                 cursor.execute(statement, parameters)
             if last.startswith(("select", "with")):
-                # Requests ask for little, over and over, and only `execute` keeps a query's plan.
-                run = cursor.execute if self._role == Role.GATEWAY else cursor.stream
+                # Only `execute` keeps a query's plan, and only `stream` holds one row at a time.
+                run = cursor.execute if self.is_resident else cursor.stream
                 yield from run(last, parameters)
             else:
                 cursor.execute(last, parameters)

@@ -60,6 +60,8 @@ def schema_changes(store: Store, expected: Catalog | None = None) -> list[Phrase
     """From today's schema, unless another is expected."""
     expected = expected or store.expected_catalog()
     found = store.catalog(expected)
+    if found == expected:
+        return []
     changes = [Phrase("object_missing", name=name) for name in expected if name not in found]
     changes += [Phrase("object_foreign", name=name) for name in found if name not in expected]
     return changes + [

@@ -104,13 +104,17 @@ select now_ms from ql3.clock;
 
 -- name: store_kind
 -- yoyo's stock backend leaves an empty history, which our roles were never given the right to read.
+with history as (
+    select oid, relname from pg_class
+    where relname in ('schema_migrations', 'capabilities') and relnamespace = to_regnamespace('ql3')
+)
 select case
     when bool_or(relname = 'schema_migrations' and pg_relation_size(oid) = 0) then 'half_made'
-    when bool_or(relname = 'schema_migrations') and bool_or(relname = 'capabilities') then 'store'
-    when count(*) > 0 then 'foreign'
+    when count(*) = 2 then 'store'
+    when exists (select from pg_class where relnamespace = to_regnamespace('ql3')) then 'foreign'
     else 'empty'
 end as kind
-from pg_class where relnamespace = to_regnamespace('ql3');
+from history;
 
 -- name: applied_migrations
 select name, checksum from ql3.schema_migrations order by position;
@@ -145,34 +149,45 @@ select refresh_statistics();
 -- name: catalog_stamp
 -- Changes whenever the answer of `catalog` may have, in a tenth of the time. A change to a row of a
 -- system catalog writes a new version of it, and (xmin, ctid) names a version within one server.
-with relation as (
-    select oid, xmin, ctid from pg_class where relnamespace = 'ql3'::regnamespace
+-- What initdb made has an oid below 16384, and an index passes over it.
+with made as (
+    select oid, xmin, ctid, relkind, relnamespace from pg_class where oid >= 16384
 ),
 version (xmin, ctid) as (
-    select xmin, ctid from relation
+    select xmin, ctid from made where relnamespace = 'ql3'::regnamespace
     union all
-    select xmin, ctid from pg_attribute where attrelid = any(array(select oid from relation))
+    select xmin, ctid from pg_attribute where attrelid = any (array(
+        select oid from made where relnamespace = 'ql3'::regnamespace and relkind <> 'i'
+    ))
     union all
-    select xmin, ctid from pg_index where indexrelid in (select oid from relation)
+    select xmin, ctid from pg_index where indexrelid >= 16384
     union all
     select xmin, ctid from pg_constraint where connamespace = 'ql3'::regnamespace
     union all
-    select xmin, ctid from pg_trigger where tgrelid in (select oid from relation)
+    select xmin, ctid from pg_trigger
     union all
-    select xmin, ctid from pg_rewrite where ev_class in (select oid from relation)
+    select xmin, ctid from pg_rewrite where ev_class >= 16384
     union all
-    select xmin, ctid from pg_proc where pronamespace = 'ql3'::regnamespace
+    select xmin, ctid from pg_proc where oid >= 16384 and pronamespace = 'ql3'::regnamespace
     union all
-    select xmin, ctid from pg_type where typnamespace = 'ql3'::regnamespace
+    select xmin, ctid from pg_type where oid >= 16384 and typnamespace = 'ql3'::regnamespace
     union all
-    select xmin, ctid from pg_depend where deptype = 'n' and refobjid >= 16384  -- not built in
+    select xmin, ctid from pg_depend
+    where refclassid in ('pg_proc'::regclass, 'pg_operator'::regclass) and refobjid >= 16384
+    union all
+    select used.* from made, lateral (
+        select xmin, ctid from pg_depend
+        where refclassid = 'pg_class'::regclass and refobjid = made.oid and deptype = 'n' offset 0
+    ) as used
+    where relnamespace not in ('ql3'::regnamespace, 'pg_toast'::regnamespace) and relkind <> 'i'
     union all
     select xmin, ctid from pg_namespace where nspname = 'ql3'
     union all
     select xmin, ctid from pg_auth_members
 )
 select
-    (select sha256(string_agg(xidsend(xmin) || tidsend(ctid), '')) from version) as versions,
+    (select sha256(array_send(array_agg(xmin)) || array_send(array_agg(ctid))) from version)
+        as versions,
     -- Only a superuser may see the versions of roles.
     (select sha256(textsend(string_agg(role::text, ''))) from pg_roles as role) as roles,
     concat(datdba, datacl) as database_grants,

@@ -44,6 +44,7 @@ def say_unbuffered(line: str) -> None:
 
 def opened(options: GlobalOptions, role: Role) -> Store:
     store = connect(options.location, role)
+    store.is_resident = True
     try:
         require_migrated(store)
     except Refusal:
