@@ -799,10 +799,12 @@ end $$;
 COMMENT ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The body of publish_env_plan.';
 
 CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    select refuse('environment_is_authorized') where not exists (select from current_authority);
+#variable_conflict use_column
+begin
+    perform refuse('environment_is_authorized') where not exists (select from current_authority);
     insert into context_recipes (secret_ref, recipe_json)
     select $2, '{"secretRef":' || json_text($2) || '}'
     from current_authority where operation = 'env.keep';
@@ -815,7 +817,7 @@ CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) 
         end,
         audit_key
     from current_authority left join current_environments using (project_id);
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'Compares and appends: the line must still end where the caller read it.';
 
@@ -1813,17 +1815,19 @@ end $_$;
 COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
 
 CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text DEFAULT NULL::text) RETURNS ql3.audit_events
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+#variable_conflict use_column
+begin
     -- Taking in a panel's Envs, and the steps of a plan, have routines of their own.
-    select refuse('environment_is_authorized')
+    perform refuse('environment_is_authorized')
     where operation <> 'env.read' and operation not in (
         select operation from operations
         where revises = 'environment' and batch_kind is null and operation <> 'env.keep'
     );
-    select record_decision(event_id, operation, project_id, target);
-$$;
+    return record_decision(event_id, operation, project_id, target);
+end $$;
 
 COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
 
@@ -4580,17 +4584,19 @@ CREATE FUNCTION ql3.hex(bytes bytea) RETURNS text
 COMMENT ON FUNCTION ql3.hex(bytes bytea) IS 'This function writes bytes as SQLite''s function of that name does.';
 
 CREATE FUNCTION ql3.hold_custody(place text) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    select refuse('custody_is_authorized') where not exists (select from current_authority);
+#variable_conflict use_column
+begin
+    perform refuse('custody_is_authorized') where not exists (select from current_authority);
     update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
     where place is distinct from $1;
-    select from secret_custody for share;
-    select refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
+    perform from secret_custody for share;
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
     from secret_custody where place is distinct from $1;
-    select require_known_key();
-$_$;
+    perform require_known_key();
+end $_$;
 
 COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'This routine is called before a secret is written to a place. No move of the secrets can begin until this transaction ends.';
 
@@ -5423,6 +5429,96 @@ $$;
 
 COMMENT ON FUNCTION ql3.locked_projects() IS 'This function lists the Projects whose rows another transaction has locked for a write.';
 
+CREATE VIEW ql3.policy_decisions AS
+ SELECT decisions_by_basis.project_id,
+    decisions_by_basis.subject_id,
+    decisions_by_basis.operation,
+    decisions_by_basis.outcome,
+    decisions_by_basis.reason,
+    decisions_by_basis.project_version,
+    decisions_by_basis.binding_version
+   FROM ql3.decisions_by_basis;
+
+COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+CREATE VIEW ql3.readable_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('task.read'::text) allowed_operations(project_id, operation))));
+
+COMMENT ON VIEW ql3.readable_projects IS 'This view lists the Projects whose tasks the acting subject may read. The schema''s owner sees all, unless it acts for a token or as the gateway.';
+
+CREATE VIEW ql3.projects_with_readable_logs AS
+ SELECT readable_projects.project_id
+   FROM ql3.readable_projects
+UNION
+ SELECT policy_decisions.project_id
+   FROM ql3.policy_decisions
+  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'log.read'::text) AND (policy_decisions.outcome = 'allowed'::text));
+
+COMMENT ON VIEW ql3.projects_with_readable_logs IS 'This view lists the Projects in which the acting subject may read tasks or logs.';
+
+CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
+ SELECT runs.run_id,
+    runs.task_key,
+    tasks.project_id,
+    runs.state,
+    runs.exit_code,
+    runs.node,
+    runs.admitted_at_ms,
+    runs.started_at_ms,
+    runs.finished_at_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.started_at_ms IS NOT NULL) AND (tasks.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs))));
+
+COMMENT ON VIEW ql3.run_logs IS 'The runs that started, each of which has a log on its node.';
+
+CREATE FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer DEFAULT NULL::integer) RETURNS SETOF ql3.run_logs
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $_$
+#variable_conflict use_column
+begin
+    if $1 not in (table projects_with_readable_logs) then
+        return;
+    end if;
+    return query
+    select
+        run_id, task.task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+        finished_at_ms
+    from tasks as task, lateral (
+        (
+            select * from runs
+            where last_digits is null and task_key = task.task_key and started_at_ms is not null
+            order by task_key desc, run_id desc limit most
+        )
+        union all
+        (
+            select * from runs
+            where last_digits is not null and task_key = task.task_key and started_at_ms is not null
+              and run_id = any (array(
+                  select generate_series(oldest / 1000 * 1000 + last_digits, newest, 1000)
+                  from (
+                      select run_id from runs where task_key >= task.task_key
+                      order by task_key, run_id limit 1
+                  ) as first (oldest), (
+                      select run_id from runs where task_key <= task.task_key
+                      order by task_key desc, run_id desc limit 1
+                  ) as last (newest)
+              ))
+            order by run_id + 0 desc limit most  -- the sum keeps it from walking the task's index
+        )
+    ) as run
+    where project_id = $1 and task.task_key = any (task_keys);
+end $_$;
+
+COMMENT ON FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer) IS 'This function gives the newest rows of run_logs for each task, which through that view would sort all its runs. With last_digits, as in a log''s name, it gives only the runs whose ids end in those three.';
+
 CREATE FUNCTION ql3.make_up_for_a_miss() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5737,28 +5833,30 @@ $$;
 COMMENT ON FUNCTION ql3.next_checkpoint_marks(proof bytea, of_key bigint, from_key bigint) IS 'This function returns the marks of a checkpoint''s first window that begins at a key or later.';
 
 CREATE FUNCTION ql3.next_edited_version() RETURNS integer
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-    select refuse('environment_is_authorized')
+begin
+    perform refuse('environment_is_authorized')
     where not exists (
         select from current_authority join operations using (operation) where revises <> 'file'
     );
-    select next_secret_version();
-$$;
+    return next_secret_version();
+end $$;
 
 COMMENT ON FUNCTION ql3.next_edited_version() IS 'next_secret_version for a gateway, which must not use the numbers up without a token.';
 
 CREATE FUNCTION ql3.next_secret_version() RETURNS integer
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+begin
     -- A plan names its secret before it has an event.
-    select refuse('environment_is_authorized')
+    perform refuse('environment_is_authorized')
     where not exists (select from current_authority)
       and not exists (select from allowed_operations('env.rotate'));
-    select nextval('secret_versions');
-$$;
+    return nextval('secret_versions');
+end $$;
 
 COMMENT ON FUNCTION ql3.next_secret_version() IS 'This routine takes the next version number for a secret, for whoever may write one.';
 
@@ -6275,18 +6373,6 @@ COMMENT ON TABLE ql3.library_orders IS 'Each row asks `serve` to install a new P
 COMMENT ON COLUMN ql3.library_orders.audit_key IS 'Of the library.install that allows it.';
 
 COMMENT ON COLUMN ql3.library_orders.error IS 'Of the last attempt.';
-
-CREATE VIEW ql3.policy_decisions AS
- SELECT decisions_by_basis.project_id,
-    decisions_by_basis.subject_id,
-    decisions_by_basis.operation,
-    decisions_by_basis.outcome,
-    decisions_by_basis.reason,
-    decisions_by_basis.project_version,
-    decisions_by_basis.binding_version
-   FROM ql3.decisions_by_basis;
-
-COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
 CREATE VIEW ql3.living_library_orders AS
  SELECT ordered.project_id,
@@ -7632,10 +7718,14 @@ end $_$;
 COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed one, the old path and their likeness in percent. The schedule is empty if the script names none, and null if it cannot be read.';
 
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
-    LANGUAGE sql
+    LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-    select lock_project(project_id, operation);
+#variable_conflict use_column
+declare
+    recorded audit_events;
+begin
+    perform lock_project(project_id, operation);
     insert into audit_events (
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
@@ -7645,8 +7735,9 @@ CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id te
             then write_date_ms(project_id) else now_ms
         end
     from policy_verdict(project_id, operation) as verdict, clock
-    returning *;
-$$;
+    returning * into recorded;
+    return recorded;
+end $$;
 
 COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'This routine asks the policy, and audits its answer. Other routines call it.';
 
@@ -10126,14 +10217,6 @@ COMMENT ON COLUMN ql3.account_losses.audit_key IS 'Of the version that took it o
 COMMENT ON COLUMN ql3.account_losses.identity_digest IS 'Of a field such as pt_pin, if the value has one.';
 
 COMMENT ON COLUMN ql3.account_losses.told_key IS 'The audit_key of its message, once that is queued.';
-
-CREATE VIEW ql3.readable_projects AS
- SELECT projects.project_id
-   FROM ql3.projects
-  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT allowed_operations.project_id
-           FROM ql3.allowed_operations('task.read'::text) allowed_operations(project_id, operation))));
-
-COMMENT ON VIEW ql3.readable_projects IS 'This view lists the Projects whose tasks the acting subject may read. The schema''s owner sees all, unless it acts for a token or as the gateway.';
 
 CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -14706,16 +14789,6 @@ CREATE VIEW ql3.projects_with_missed_runs_to_tell AS
 
 COMMENT ON VIEW ql3.projects_with_missed_runs_to_tell IS 'This view lists the Projects whose missed runs are all known. A downtime is settled in many transactions, on any node, so until then some trigger is still overdue.';
 
-CREATE VIEW ql3.projects_with_readable_logs AS
- SELECT readable_projects.project_id
-   FROM ql3.readable_projects
-UNION
- SELECT policy_decisions.project_id
-   FROM ql3.policy_decisions
-  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'log.read'::text) AND (policy_decisions.outcome = 'allowed'::text));
-
-COMMENT ON VIEW ql3.projects_with_readable_logs IS 'This view lists the Projects in which the acting subject may read tasks or logs.';
-
 ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.pull_attempts_attempt_id_seq
     START WITH 1
@@ -15110,23 +15183,6 @@ CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.run_history IS 'This view shows the runs that the caller may read, with each one''s Project and task id.';
-
-CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
- SELECT runs.run_id,
-    runs.task_key,
-    tasks.project_id,
-    runs.state,
-    runs.exit_code,
-    runs.node,
-    runs.admitted_at_ms,
-    runs.started_at_ms,
-    runs.finished_at_ms
-   FROM (ql3.runs
-     JOIN ql3.tasks USING (task_key))
-  WHERE ((runs.started_at_ms IS NOT NULL) AND (tasks.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
-           FROM ql3.projects_with_readable_logs))));
-
-COMMENT ON VIEW ql3.run_logs IS 'The runs that started, each of which has a log on its node.';
 
 CREATE VIEW ql3.runs_alive AS
  SELECT runs.task_key,
@@ -18149,6 +18205,13 @@ REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.make_up_for_a_miss() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.may_build_on(base_ref text) FROM PUBLIC;
@@ -19034,9 +19097,6 @@ GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.run_logs TO ql3_operator;
-GRANT SELECT ON TABLE ql3.run_logs TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_operator;
 GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_runtime;

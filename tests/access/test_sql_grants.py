@@ -29,7 +29,7 @@ SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     list_tasks unplanned_triggers
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
-    runs_to_search
+    runs_to_search logs_of_tasks
     begin_change_set put_task change_task_states put_subscription link_task put_setting
     tasks_at seal_change_set planned_triggers run_states current_task_sandboxes task_sequels
     undo_change_set change_history ways_back

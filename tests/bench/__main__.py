@@ -13,6 +13,7 @@ import cronledger
 from tests.bench import (
     adoption,
     api,
+    api_logs,
     checkpoints,
     console,
     copying,
@@ -37,6 +38,7 @@ PARTS = {
     "masking": masking.bars,
     "sandboxing": sandboxing.bars,
     "api": api.bars,
+    "logs": api_logs.bars,
     "console": console.bars,
     "copying": copying.bars,
     "checkpoints": checkpoints.bars,

@@ -15,8 +15,11 @@ from tests.bench.measure import measure
 from tests.support.panels import make_panel
 
 TASKS, ENVS, CLIENTS = 700, 200, 16
-REQUESTS, CROWD_SECONDS = 100, 10
-BARS = {"GET envs": 0.5, "GET crons": 2.7, "PUT envs": 1.2}
+CROWD_SECONDS = 10
+BARS = {
+    "SQLite": {"GET envs": 0.12, "GET crons": 0.5, "PUT envs": 0.3},
+    "PostgreSQL": {"GET envs": 0.5, "GET crons": 1.0, "PUT envs": 1.2},
+}
 COOKIE = "key={:0200};pin=somebody;"
 
 
@@ -57,14 +60,32 @@ def seconds(work):
     return time.perf_counter() - began
 
 
-def timed(work):
-    return median(seconds(work) for _ in range(REQUESTS)) * 1000
+def bare_python(scratch):
+    """A call that starts it. Installed packages would slow it, and flatter us."""
+    venv.create(scratch / "python", symlinks=True, clear=True)
+    return lambda: not subprocess.call([scratch / "python/bin/python", "-c", "pass"])
 
 
 def bare_python_ms(scratch):
-    """Installed packages would slow it, and flatter us."""
-    venv.create(scratch / "python", symlinks=True, clear=True)
-    return timed(lambda: not subprocess.call([scratch / "python/bin/python", "-c", "pass"]))
+    return medians_ms({"python": bare_python(scratch)})["python"]
+
+
+def medians_ms(works, rounds=10, each=20):
+    """The works take turns, so that a slow moment of the machine falls on them all."""
+    times = {name: [] for name in works}
+    for _ in range(rounds):
+        for name, work in works.items():
+            times[name] += [seconds(work) * 1000 for _ in range(each)]
+    return {name: median(found) for name, found in times.items()}
+
+
+def first_after_a_write_ms(client, request):
+    """Nothing that is kept can answer it."""
+    times = []
+    for _ in range(20):
+        assert client.succeeds("PUT envs")
+        times.append(seconds(partial(client.succeeds, request)) * 1000)
+    return median(times)
 
 
 def resident_mib(pid):
@@ -81,7 +102,7 @@ def crowd(client):
     def work(number):
         outcomes = []
         while time.monotonic() < deadline:
-            outcomes += [client.succeeds(request, number) for request in BARS]
+            outcomes += [client.succeeds(request, number) for request in BARS["SQLite"]]
         return outcomes
 
     with ThreadPoolExecutor(CLIENTS) as pool:
@@ -102,8 +123,10 @@ def bars(new_round, rounds, scratch):
         (app,) = result("app", "add", "bench", "--scope", "envs,crons")
         with listening(store) as (pid, port):
             client = Client(port, app)
-            ms = {"python": bare_python_ms(scratch)}
-            ms |= {request: timed(partial(client.succeeds, request)) for request in BARS}
+            works = {each: partial(client.succeeds, each) for each in BARS[targets.engine]}
+            ms = medians_ms({"python": bare_python(scratch), **works})
+            for request in ("GET envs", "GET crons"):
+                ms[f"{request} after a write"] = first_after_a_write_ms(client, request)
             time.sleep(2)
             idle_mib = resident_mib(pid)
             measure(*store, "task", "add", "beat", "--command", "true", "--schedule", "* * * * * *")
@@ -111,14 +134,14 @@ def bars(new_round, rounds, scratch):
             runs = result("runs", "list")[1:]  # the newest may not have started yet
     late = max((run["started_at_ms"] or 2**60) - run["scheduled_at_ms"] for run in runs) / 1000
     print(f"\n{targets.engine}, the API with {ENVS} Envs and {TASKS} tasks")
-    print("  " + ", ".join(f"{name} {each:.1f} ms" for name, each in ms.items()))
+    print("  " + ", ".join(f"{name} {each:.2f} ms" for name, each in ms.items()))
     print(
         f"  {CLIENTS} clients: {len(outcomes)} requests; the latest of {len(runs)} runs: {late} s"
     )
     print(f"  idle with a listener, after those first requests: {idle_mib:.1f} MiB")
+    for request, most in BARS[targets.engine].items():
+        yield f"{request} / python -c pass", ms[request] / ms["python"], most
     if targets.engine == "SQLite":
-        for request, most in BARS.items():
-            yield f"{request} / python -c pass", ms[request] / ms["python"], most
-        yield "idle MiB with a listener", idle_mib, 65
+        yield "idle MiB with a listener", idle_mib, 59
     yield "requests that failed in the crowd", outcomes.count(False), 0
     yield "seconds that a run started late in the crowd", late, 1

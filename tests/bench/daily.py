@@ -15,7 +15,7 @@ _HISTORY = """
         admitted_at_ms, state, node, started_at_ms, finished_at_ms, exit_code
     )
     select
-        n % {tasks} + 1, 1, 'schedule', 1, 1, at, at,
+        n % {tasks} + {first_task}, 1, 'schedule', 1, 1, at, at,
         case n % 31 when 0 then 'failed' else 'succeeded' end, 'node:1:a', at, at + 900,
         case n % 31 when 0 then 1 else 0 end
     from (
@@ -24,8 +24,8 @@ _HISTORY = """
 """
 
 
-def add_history(targets, name, tasks=TASKS, runs=RUNS, apart_ms=4320):
-    history = _HISTORY.format(runs=runs, tasks=tasks, apart_ms=apart_ms)
+def add_history(targets, name, tasks=TASKS, runs=RUNS, apart_ms=4320, first_task=1):
+    history = _HISTORY.format(runs=runs, tasks=tasks, apart_ms=apart_ms, first_task=first_task)
     with targets.reader(name) as db:
         if targets.engine == "SQLite":
             (guard,) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")

@@ -4,6 +4,7 @@ import re
 from datetime import datetime, tzinfo
 
 _PROGRAM = re.compile(r"(?:task +(?:-m +\S+ +)?)?([^\s=]+)")
+_LAST_DIGITS = re.compile(r"-([0-9]{3})\.log$")
 _PLAIN = re.compile(r"[\w.@+-]+")
 
 
@@ -21,5 +22,11 @@ def log_folder(log_name: str | None, command: str, number: int) -> str:
 
 def log_file(run_id: int, started_at_ms: int, zone: tzinfo) -> str:
     """The panel ends it with milliseconds. Runs that start together share those, but no id."""
-    started = datetime.fromtimestamp(started_at_ms // 1000, zone)
-    return f"{started:%Y-%m-%d-%H-%M-%S}-{run_id % 1000:03}.log"
+    started = datetime.fromtimestamp(started_at_ms // 1000, zone).isoformat("-")
+    return f"{started[:19].replace(':', '-')}-{run_id % 1000:03}.log"
+
+
+def last_digits_in(file: str) -> int | None:
+    """Those of the run's id. None if no log has such a name."""
+    found = _LAST_DIGITS.search(file)
+    return int(found[1]) if found else None

@@ -1,14 +1,16 @@
 """Runs' logs under the panel's names, with the lines by which its clients tell a run's end."""
 
+import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.keys.home import Home
-from cronledger.model.log_names import log_file, log_folder
+from cronledger.model.log_names import last_digits_in, log_file, log_folder
 from cronledger.model.units.instants import local_time
-from cronledger.runtime.launch.logs import log_path
+from cronledger.runtime.launch.logs import log_path, logs_folder, stored_name
 from cronledger.scripts.recording import file_change
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Row
@@ -16,7 +18,10 @@ from cronledger.store.policy import Actor, authorize
 
 LISTED_FOR_A_TASK = 100
 _ALL_RUNS = 2**31 - 1
+_FOLDERS_AT_ONCE = 50
 END_MARK = "\u3000" * 5
+
+LogOnDisk = tuple[str, int, int]  # its file's name, its bytes, and when its run started
 
 
 class NamedLog(NamedTuple):
@@ -32,9 +37,16 @@ class NamedLogs:
         authorize(actor, operation)
         self._actor, self._home, self._zone = actor, home, project_zone(actor)
 
-    def of_task(self, task_key: int, folder: str, most: int = LISTED_FOR_A_TASK) -> list[NamedLog]:
-        """The newest first."""
-        asked = {"project_id": self._actor.project_id, "task_key": task_key, "most": most}
+    def of_task(
+        self,
+        task_key: int,
+        folder: str,
+        most: int = LISTED_FOR_A_TASK,
+        last_digits: int | None = None,
+    ) -> list[NamedLog]:
+        """The newest first. With `last_digits`, only the runs whose ids end in those three."""
+        query = "run_logs" if last_digits is None else "run_logs_by_last_digits"
+        asked = {"task_key": task_key, "most": most, "last_digits": last_digits}
         return [
             NamedLog(
                 folder,
@@ -42,21 +54,41 @@ class NamedLogs:
                 run,
                 log_path(self._home, run),
             )
-            for run in self._actor.store.rows("run_logs", **asked)
+            for run in self._actor.store.rows(query, project_id=self._actor.project_id, **asked)
         ]
 
-    def by_folder(self) -> dict[str, list[NamedLog]]:
-        return {
-            folder: [log for key in keys for log in self.of_task(key, folder)]
-            for folder, keys in sorted(self._tasks_by_folder().items())
-        }
+    def by_folder(self) -> Iterator[tuple[str, list[LogOnDisk]]]:
+        """Each task's newest logs that this machine has. A few folders are in memory at a time."""
+        project_id = self._actor.project_id
+        folders = sorted(self._tasks_by_folder().items())
+        for start in range(0, len(folders), _FOLDERS_AT_ONCE):
+            some = folders[start : start + _FOLDERS_AT_ONCE]
+            found = self._actor.store.rows(
+                "newest_logs",
+                project_id=project_id,
+                task_keys_json=json.dumps([key for _, keys in some for key in keys]),
+                most=LISTED_FOR_A_TASK,
+            )
+            runs = {row["task_key"]: row["runs_json"] for row in found}
+            for folder, keys in some:
+                yield folder, [log for key in keys for log in self._on_disk(runs.get(key, "[]"))]
+
+    def _on_disk(self, runs_json: str) -> Iterator[LogOnDisk]:
+        place = logs_folder(self._home, self._actor.project_id).as_posix()
+        for run_id, admitted_at_ms, started_at_ms in json.loads(runs_json):
+            try:
+                size = os.stat(f"{place}/{stored_name(run_id, admitted_at_ms)}").st_size
+            except FileNotFoundError:
+                continue
+            yield log_file(run_id, started_at_ms, self._zone), size, started_at_ms
 
     def named(self, folder: str, file: str | None) -> Iterator[NamedLog]:
         """With no file, all of the folder's."""
-        for key in self._tasks_by_folder().get(folder, ()):
-            yield from (
-                log for log in self.of_task(key, folder, _ALL_RUNS) if file in (None, log.file)
-            )
+        last_digits = last_digits_in(file or "")
+        if file is None or last_digits is not None:
+            for key in self._tasks_by_folder().get(folder, ()):
+                logs = self.of_task(key, folder, _ALL_RUNS, last_digits)
+                yield from (log for log in logs if file in (None, log.file))
 
     def remove(self, folder: str, file: str | None) -> None:
         """The runs stay, and so does a log that is still being written."""

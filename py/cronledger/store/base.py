@@ -55,6 +55,7 @@ class Store(ABC):
         self._depth = 0
         self._awaiting_commit: list[ExitStack] = []  # one for each open transaction
         self.ready_at: Row | None = None  # the state in which it was last found ready
+        self.kept_answer: tuple[object, bytes] | None = None  # see kept_answer.py
         self.is_dry_run = False  # inside a transaction that will not be kept
         # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
         self.allowed: dict[tuple[str, str, str], Row] | None = None

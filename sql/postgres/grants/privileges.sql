@@ -138,7 +138,7 @@ grant select on
 to ql3_operator, ql3_gateway;
 grant execute on function
     ql3.find_tasks, ql3.list_tasks,
-    ql3.tasks_at, ql3.list_runs, ql3.runs_to_search, ql3.planned_triggers,
+    ql3.tasks_at, ql3.list_runs, ql3.runs_to_search, ql3.logs_of_tasks, ql3.planned_triggers,
     ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
     ql3.link_task, ql3.put_setting, ql3.seal_change_set,
     ql3.start_tasks, ql3.stop_tasks, ql3.stop_run, ql3.begin_environment_change,

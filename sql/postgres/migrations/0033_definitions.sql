@@ -781,6 +781,25 @@ return json_strip_nulls(fields)::text;
 
 comment on function compact_json is 'This function writes an array as SQLite''s json_array does.';
 
+create or replace function append_environment(after_position integer, secret_ref text) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    perform refuse('environment_is_authorized') where not exists (select from current_authority);
+    insert into context_recipes (secret_ref, recipe_json)
+    select $2, '{"secretRef":' || json_text($2) || '}'
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, after_position + 1, $2,
+        case operation
+            when 'env.keep' then (select recipe_key from context_recipes where secret_ref = $2)
+            else recipe_key
+        end,
+        audit_key
+    from current_authority left join current_environments using (project_id);
+end $$;
+
 comment on table environment_bases is
     'Each row says that the version at position stores only how it differs from the one at '
     'base_position.';
@@ -948,6 +967,19 @@ comment on function project_of_secret_ref is
     'This function returns the Project of a SecretRef, or null unless the reference is canonical '
     'and pinned to a version.';
 
+create or replace function next_secret_version() returns integer
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    -- A plan names its secret before it has an event.
+    perform refuse('environment_is_authorized')
+    where not exists (select from current_authority)
+      and not exists (select from allowed_operations('env.rotate'));
+    return nextval('secret_versions');
+end $$;
+
+comment on function next_secret_version is
+    'This routine takes the next version number for a secret, for whoever may write one.';
+
 create function issued_secret_version() returns integer
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
@@ -958,6 +990,16 @@ end $$;
 
 comment on function issued_secret_version is
     'This function returns the version number that this session took last, or null.';
+
+create or replace function next_edited_version() returns integer
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('environment_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation) where revises <> 'file'
+    );
+    return next_secret_version();
+end $$;
 
 create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
 returns void
@@ -1043,6 +1085,43 @@ end $$;
 comment on function lock_project is
     'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
     'would let one commit after a revocation.';
+
+create or replace function record_decision(
+    event_id uuid, operation text, project_id text, target text
+) returns audit_events
+language plpgsql set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+declare
+    recorded audit_events;
+begin
+    perform lock_project(project_id, operation);
+    insert into audit_events (
+        event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select event_id, operation, project_id, subject_for(operation), target, verdict.*,
+        case when verdict.outcome = 'allowed' and changes_project(operation)
+            then write_date_ms(project_id) else now_ms
+        end
+    from policy_verdict(project_id, operation) as verdict, clock
+    returning * into recorded;
+    return recorded;
+end $$;
+
+comment on function record_decision is
+    'This routine asks the policy, and audits its answer. Other routines call it.';
+
+create function record_refusal(
+    event_id uuid, operation text, project_id text, target text default null
+)
+returns setof audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, operation, project_id, target)
+    where not exists (select from allowed_fence(project_id, operation));
+$$;
+
+comment on function record_refusal is
+    'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 create view store_faults as
 select fault, item from find_store_faults();
@@ -1957,6 +2036,10 @@ end $$;
 comment on function tell_of_missed_runs is
     'This routine queues one message for each Project whose missed runs are all known. '
     'claim_notifications calls it, for one node at a time.';
+
+comment on function begin_pruning is
+    'This routine audits a pruning that is done in steps. prune_listed_runs follows, in as many '
+    'transactions as it takes.';
 
 comment on function prune_listed_runs is
     'This routine deletes those of the given runs that are of the event''s Project and had ended '
@@ -3198,6 +3281,10 @@ end $$;
 comment on function change_sets_guard is
     'This guard checks that a seal closes the open change set and counts it truly, and that every '
     'trigger of a revised task pins the new revision.';
+
+comment on function begin_change_set is
+    'This routine audits an operation and, if that is allowed, opens a change set. The target is '
+    'the id of the one task or subscription, or says how several were chosen.';
 
 comment on table pull_attempts is
     'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
@@ -4586,6 +4673,23 @@ where state in (table failed_states) and finished_at_ms > (table clock) - 864000
 
 comment on view recent_failures is 'This view shows the failed runs of the last 24 hours.';
 
+create or replace function hold_custody(place text) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    perform refuse('custody_is_authorized') where not exists (select from current_authority);
+    update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
+    where place is distinct from $1;
+    perform from secret_custody for share;
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
+    from secret_custody where place is distinct from $1;
+    perform require_known_key();
+end $$;
+
+comment on function hold_custody is
+    'This routine is called before a secret is written to a place. No move of the secrets can '
+    'begin until this transaction ends.';
+
 create or replace view own_custody with (security_barrier) as
 select place from secret_custody
 where exists (table own_projects) or exists (select from allowed_operations());
@@ -5187,6 +5291,10 @@ comment on view item_heads is
 comment on view env_plans is
     'This view shows each frozen plan with its state: planned, applied, rolled_back or completed.';
 
+comment on function begin_env_custody is
+    'This routine audits the taking in of a panel''s Envs that need no plan, because none is '
+    'active or there is no task.';
+
 create or replace view task_key_ranges with (security_barrier) as
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
 from tasks where project_id = any (array(table own_projects)) group by project_id;
@@ -5194,6 +5302,9 @@ from tasks where project_id = any (array(table own_projects)) group by project_i
 comment on view task_key_ranges is
     'This view shows the range of each Project''s task keys, so that a caller can work in bounded '
     'chunks.';
+
+comment on function begin_export is
+    'This routine asks the policy for project.export, and audits the answer.';
 
 comment on function publication_digest is
     'This function computes an adoption''s digest from its ledger row and the digests of its '
@@ -5272,6 +5383,36 @@ comment on view backup_state is
     'This view has one row: the schedule, the newest backup of any kind (made_at_ms) and of this '
     'schedule (kept_at_ms), how this schedule''s last attempt ended, and whether one is running.';
 
+create or replace function begin_backup(event_id uuid) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'store.backup', null, null);
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = $1 and outcome = 'allowed';
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on function begin_backup is
+    'This routine asks the policy for store.backup, audits the answer, and begins a backup by hand.';
+
+create function claim_backup(event_id uuid, after_key bigint) returns setof bigint
+language sql security definer set search_path = ql3, pg_temp as $$
+    select pg_advisory_xact_lock(x'716c3362'::integer, 0);
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    select record_decision($1, 'backup.make', null, null) from backup_state
+    where schedule is not null and newest_key = after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = $1 and outcome = 'allowed'
+    returning audit_key;
+$$;
+
+comment on function claim_backup is
+    'This routine begins a scheduled backup for a node, unless another has begun one since '
+    'after_key or is still at one. An ended lease is a failure.';
+
 create function report_backup(audit_key bigint, state text, error text, left_out integer)
 returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -5329,6 +5470,16 @@ from checkpoints left join audit_events using (audit_key);
 
 comment on view checkpoint_history is
     'This view shows each checkpoint, with who made it and when. Only `verify` can check a digest.';
+
+create function begin_checkpoint(event_id uuid, operation text, proof bytea) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('checkpoint_is_authorized') where $2 not in (table checkpoint_operations);
+    select proven_key(proof) where $2 <> 'ledger.accept_loss';
+    select record_decision(event_id, $2, null, encode(sha256(proof), 'hex'));
+$$;
+
+comment on function begin_checkpoint is
+    'This routine asks the policy for a checkpoint, and audits the answer. It locks nothing.';
 
 create function put_checkpoint_marks(
     proof bytea, audit_key bigint, first_key bigint, last_key bigint, marks text
@@ -5404,6 +5555,21 @@ comment on table environments is
     'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
     'gets the newest.';
 
+create or replace function begin_environment_change(
+    event_id uuid, project_id text, operation text, target text default null
+) returns audit_events
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    -- Taking in a panel's Envs, and the steps of a plan, have routines of their own.
+    perform refuse('environment_is_authorized')
+    where operation <> 'env.read' and operation not in (
+        select operation from operations
+        where revises = 'environment' and batch_kind is null and operation <> 'env.keep'
+    );
+    return record_decision(event_id, operation, project_id, target);
+end $$;
+
 create or replace view environment_history as
 select
     project_id, position, secret_ref, operation, subject_id,
@@ -5455,6 +5621,17 @@ comment on view secret_history is
 
 comment on view current_secrets is
     'This view shows the current revision of each hook, channel and source that is not removed.';
+
+create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%' and operation not like 'grant.%'
+      and operation not like 'retirement.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
 
 create or replace view prunable_secrets as
 select
@@ -5526,38 +5703,6 @@ from (
     order by audit_key desc limit 1
 ) as newest
 where outcome = 'allowed';
-
-create or replace function record_decision(
-    event_id uuid, operation text, project_id text, target text
-) returns audit_events
-language sql set search_path = ql3, pg_temp as $$
-    select lock_project(project_id, operation);
-    insert into audit_events (
-        event_id, operation, project_id, subject_id, target,
-        outcome, reason, project_version, binding_version, occurred_at_ms
-    )
-    select event_id, operation, project_id, subject_for(operation), target, verdict.*,
-        case when verdict.outcome = 'allowed' and changes_project(operation)
-            then write_date_ms(project_id) else now_ms
-        end
-    from policy_verdict(project_id, operation) as verdict, clock
-    returning *;
-$$;
-
-comment on function record_decision is
-    'This routine asks the policy, and audits its answer. Other routines call it.';
-
-create function record_refusal(
-    event_id uuid, operation text, project_id text, target text default null
-)
-returns setof audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select record_decision(event_id, operation, project_id, target)
-    where not exists (select from allowed_fence(project_id, operation));
-$$;
-
-comment on function record_refusal is
-    'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 create view libraries_to_install as
 select
@@ -5957,10 +6102,6 @@ $$;
 
 comment on function known_runs is
     'This function says which of these runs the caller''s Projects still have, to keep their logs.';
-
-comment on function begin_pruning is
-    'This routine audits a pruning that is done in steps. prune_listed_runs follows, in as many '
-    'transactions as it takes.';
 
 comment on view lease is
     'This view has one row: when a lease taken now would end. A node that does not renew its '
@@ -6652,10 +6793,6 @@ comment on view own_settings is 'This view shows current_settings for the acting
 comment on view batches is
     'This view shows each allowed audit event that opened a batch, and whether the batch is '
     'sealed.';
-
-comment on function begin_change_set is
-    'This routine audits an operation and, if that is allowed, opens a change set. The target is '
-    'the id of the one task or subscription, or says how several were chosen.';
 
 create function request_pulls(
     event_id uuid, project_id text, operation text, subscription_ids bigint[]
@@ -7527,21 +7664,6 @@ comment on function check_undo is
     'This routine refuses the open undo unless its change can be taken back. The hint names the '
     'first task or setting that is in the way.';
 
-create or replace function hold_custody(place text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('custody_is_authorized') where not exists (select from current_authority);
-    update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
-    where place is distinct from $1;
-    select from secret_custody for share;
-    select refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
-    from secret_custody where place is distinct from $1;
-    select require_known_key();
-$$;
-
-comment on function hold_custody is
-    'This routine is called before a secret is written to a place. No move of the secrets can '
-    'begin until this transaction ends.';
-
 comment on function move_secrets is
     'This routine records a new place for the secrets. The caller copies each of secrets_to_move '
     'there, and then commits.';
@@ -7778,10 +7900,6 @@ set enable_nestloop = off set work_mem = '32MB' as $$
     where $1 in (table readable_projects);
 $$;
 
-comment on function begin_env_custody is
-    'This routine audits the taking in of a panel''s Envs that need no plan, because none is '
-    'active or there is no task.';
-
 comment on function freeze_env_plan is
     'This routine ends the freezing of the open plan. The argument is the position of the Envs '
     'that the plan starts from.';
@@ -7793,9 +7911,6 @@ where operation = 'env.keep' and project_id = any (array(table own_projects));
 
 comment on function seal_env_step is
     'This routine seals the open step of a plan, with the counts of its receipts.';
-
-comment on function begin_export is
-    'This routine asks the policy for project.export, and audits the answer.';
 
 create view task_origins as
 select task_key, revision, exists (
@@ -7875,36 +7990,6 @@ $$;
 comment on function put_backup_schedule is
     'This routine sets the schedule of backups. With nulls it turns it off.';
 
-create or replace function begin_backup(event_id uuid) returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select record_decision(event_id, 'store.backup', null, null);
-    insert into backups (audit_key, state, started_at_ms)
-    select audit_key, 'running', occurred_at_ms from audit_events
-    where event_id = $1 and outcome = 'allowed';
-    select * from audit_events where event_id = $1;
-$$;
-
-comment on function begin_backup is
-    'This routine asks the policy for store.backup, audits the answer, and begins a backup by hand.';
-
-create function claim_backup(event_id uuid, after_key bigint) returns setof bigint
-language sql security definer set search_path = ql3, pg_temp as $$
-    select pg_advisory_xact_lock(x'716c3362'::integer, 0);
-    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
-    where state = 'running' and revision is not null
-      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
-    select record_decision($1, 'backup.make', null, null) from backup_state
-    where schedule is not null and newest_key = after_key and lease_until_ms is null;
-    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
-    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
-    from audit_events, backup_state where event_id = $1 and outcome = 'allowed'
-    returning audit_key;
-$$;
-
-comment on function claim_backup is
-    'This routine begins a scheduled backup for a node, unless another has begun one since '
-    'after_key or is still at one. An ended lease is a failure.';
-
 create function add_checkpoint_key(proof bytea, operation text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     insert into checkpoint_keys
@@ -7918,16 +8003,6 @@ $$;
 comment on function add_checkpoint_key is
     'This routine adds a key. Any but the first must follow begin_checkpoint of ledger.accept_loss, '
     'in the same transaction.';
-
-create function begin_checkpoint(event_id uuid, operation text, proof bytea) returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('checkpoint_is_authorized') where $2 not in (table checkpoint_operations);
-    select proven_key(proof) where $2 <> 'ledger.accept_loss';
-    select record_decision(event_id, $2, null, encode(sha256(proof), 'hex'));
-$$;
-
-comment on function begin_checkpoint is
-    'This routine asks the policy for a checkpoint, and audits the answer. It locks nothing.';
 
 create function event_caption(audit_key bigint) returns text
 language sql stable security definer set search_path = ql3, pg_temp as $$
@@ -8265,29 +8340,6 @@ end $$;
 comment on function destroyed_secrets_guard is
     'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
     'and only if prunable_secrets lists it and no living version needs it as its base.';
-
-create or replace function next_secret_version() returns integer
-language sql security definer set search_path = ql3, pg_temp as $$
-    -- A plan names its secret before it has an event.
-    select refuse('environment_is_authorized')
-    where not exists (select from current_authority)
-      and not exists (select from allowed_operations('env.rotate'));
-    select nextval('secret_versions');
-$$;
-
-comment on function next_secret_version is
-    'This routine takes the next version number for a secret, for whoever may write one.';
-
-create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
-returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%' and operation not like 'grant.%'
-      and operation not like 'retirement.%'
-      and operation
-          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
-    select record_decision(event_id, operation, project_id, target);
-$$;
 
 comment on function put_secret is
     'This routine appends a revision of a hook, a channel or a source. A null reference removes '
@@ -10343,6 +10395,51 @@ comment on view due_retries is
 
 comment on view projects_with_readable_logs is
     'This view lists the Projects in which the acting subject may read tasks or logs.';
+
+create function logs_of_tasks(
+    project_id text, task_keys bigint[], most bigint, last_digits integer default null
+) returns setof run_logs
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+begin
+    if $1 not in (table projects_with_readable_logs) then
+        return;
+    end if;
+    return query
+    select
+        run_id, task.task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+        finished_at_ms
+    from tasks as task, lateral (
+        (
+            select * from runs
+            where last_digits is null and task_key = task.task_key and started_at_ms is not null
+            order by task_key desc, run_id desc limit most
+        )
+        union all
+        (
+            select * from runs
+            where last_digits is not null and task_key = task.task_key and started_at_ms is not null
+              and run_id = any (array(
+                  select generate_series(oldest / 1000 * 1000 + last_digits, newest, 1000)
+                  from (
+                      select run_id from runs where task_key >= task.task_key
+                      order by task_key, run_id limit 1
+                  ) as first (oldest), (
+                      select run_id from runs where task_key <= task.task_key
+                      order by task_key desc, run_id desc limit 1
+                  ) as last (newest)
+              ))
+            order by run_id + 0 desc limit most  -- the sum keeps it from walking the task's index
+        )
+    ) as run
+    where project_id = $1 and task.task_key = any (task_keys);
+end $$;
+
+comment on function logs_of_tasks is
+    'This function gives the newest rows of run_logs for each task, which through that view would '
+    'sort all its runs. With last_digits, as in a log''s name, it gives only the runs whose ids end '
+    'in those three.';
 
 create view execution_words as
 select execution_key, line ~ '[;&|<>`$(\n]' as needs_a_shell, replace(

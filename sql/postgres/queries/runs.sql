@@ -156,8 +156,17 @@ from due_schedules(:project_ids, :most);
 select task_key, number, log_name, program from task_logs where project_id = :project_id;
 
 -- name: run_logs
-select * from run_logs where project_id = :project_id and task_key = :task_key
-order by run_id desc limit :most;
+select * from logs_of_tasks(:project_id, array[:task_key::bigint], :most) order by run_id desc;
+
+-- name: run_logs_by_last_digits
+select * from logs_of_tasks(:project_id, array[:task_key::bigint], :most, :last_digits)
+order by run_id desc;
+
+-- name: newest_logs
+-- Each run is [id, admitted, started].
+select task_key, to_json(array_agg(array[run_id, admitted_at_ms, started_at_ms]))::text as runs_json
+from logs_of_tasks(:project_id, translate(:task_keys_json, '[]', '{}')::bigint[], :most)
+group by task_key;
 
 -- name: runs_to_search
 select run_id, project_id, task_id, task_name, task_handle, state, admitted_at_ms, started_at_ms

@@ -102,6 +102,10 @@ release nested;
 -- name: now
 select now_ms from ql3.clock;
 
+-- name: data_stamp
+-- It differs after any transaction that wrote has ended, in any database of the server.
+select pg_current_snapshot()::text as stamp;
+
 -- name: store_kind
 -- yoyo's stock backend leaves an empty history, which our roles were never given the right to read.
 with history as (

@@ -97,21 +97,25 @@ comment on view current_environments is
 create function begin_environment_change(
     event_id uuid, project_id text, operation text, target text default null
 ) returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
     -- Taking in a panel's Envs, and the steps of a plan, have routines of their own.
-    select refuse('environment_is_authorized')
+    perform refuse('environment_is_authorized')
     where operation <> 'env.read' and operation not in (
         select operation from operations
         where revises = 'environment' and batch_kind is null and operation <> 'env.keep'
     );
-    select record_decision(event_id, operation, project_id, target);
-$$;
+    return record_decision(event_id, operation, project_id, target);
+end $$;
 comment on function begin_environment_change is
     'Audits a change to the environment, which locks the Project, or a reading of its values.';
 
 create function append_environment(after_position integer, secret_ref text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('environment_is_authorized') where not exists (select from current_authority);
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    perform refuse('environment_is_authorized') where not exists (select from current_authority);
     insert into context_recipes (secret_ref, recipe_json)
     select $2, '{"secretRef":' || json_text($2) || '}'
     from current_authority where operation = 'env.keep';
@@ -124,7 +128,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
         end,
         audit_key
     from current_authority left join current_environments using (project_id);
-$$;
+end $$;
 comment on function append_environment is
     'Compares and appends: the line must still end where the caller read it.';
 

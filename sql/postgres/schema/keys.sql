@@ -169,13 +169,14 @@ comment on function project_of_secret_ref is
     'and pinned to a version.';
 
 create function next_secret_version() returns integer
-language sql security definer set search_path = ql3, pg_temp as $$
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
     -- A plan names its secret before it has an event.
-    select refuse('environment_is_authorized')
+    perform refuse('environment_is_authorized')
     where not exists (select from current_authority)
       and not exists (select from allowed_operations('env.rotate'));
-    select nextval('secret_versions');
-$$;
+    return nextval('secret_versions');
+end $$;
 comment on function next_secret_version is
     'This routine takes the next version number for a secret, for whoever may write one.';
 
@@ -238,13 +239,14 @@ comment on function put_secret is
     'it.';
 
 create function next_edited_version() returns integer
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('environment_is_authorized')
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('environment_is_authorized')
     where not exists (
         select from current_authority join operations using (operation) where revises <> 'file'
     );
-    select next_secret_version();
-$$;
+    return next_secret_version();
+end $$;
 comment on function next_edited_version is
     'next_secret_version for a gateway, which must not use the numbers up without a token.';
 

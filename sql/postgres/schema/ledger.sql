@@ -349,8 +349,12 @@ comment on function lock_project is
 create function record_decision(
     event_id uuid, operation text, project_id text, target text
 ) returns audit_events
-language sql set search_path = ql3, pg_temp as $$
-    select lock_project(project_id, operation);
+language plpgsql set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+declare
+    recorded audit_events;
+begin
+    perform lock_project(project_id, operation);
     insert into audit_events (
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
@@ -360,8 +364,9 @@ language sql set search_path = ql3, pg_temp as $$
             then write_date_ms(project_id) else now_ms
         end
     from policy_verdict(project_id, operation) as verdict, clock
-    returning *;
-$$;
+    returning * into recorded;
+    return recorded;
+end $$;
 comment on function record_decision is
     'This routine asks the policy, and audits its answer. Other routines call it.';
 

@@ -213,15 +213,17 @@ comment on view own_health is
     'This view shows project_health for the Projects whose metrics the acting subject may read.';
 
 create function hold_custody(place text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select refuse('custody_is_authorized') where not exists (select from current_authority);
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    perform refuse('custody_is_authorized') where not exists (select from current_authority);
     update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
     where place is distinct from $1;
-    select from secret_custody for share;
-    select refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
+    perform from secret_custody for share;
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
     from secret_custody where place is distinct from $1;
-    select require_known_key();
-$$;
+    perform require_known_key();
+end $$;
 comment on function hold_custody is
     'This routine is called before a secret is written to a place. No move of the secrets can '
     'begin until this transaction ends.';

@@ -230,6 +230,30 @@ select task_key, number, log_name, program from task_logs where project_id = :pr
 select * from run_logs where project_id = :project_id and task_key = :task_key
 order by run_id desc limit :most;
 
+-- name: run_logs_by_last_digits
+-- A log's name has the last three digits of its run's id, so each thousand ids take one lookup.
+with recursive candidate (run_id) as (
+    select (select min(run_id) from runs where task_key = :task_key) / 1000 * 1000 + :last_digits
+    union all
+    select run_id + 1000 from candidate
+    where run_id + 1000 <= (select max(run_id) from runs where task_key = :task_key)
+)
+select * from run_logs
+where project_id = :project_id and task_key = :task_key and run_id in candidate
+order by run_id desc limit :most;
+
+-- name: newest_logs
+-- Each run is [id, admitted, started].
+select task_key, (
+    select json_group_array(json_array(run_id, admitted_at_ms, started_at_ms)) from (
+        select run_id, admitted_at_ms, started_at_ms from runs
+        where task_key = tasks.task_key and started_at_ms is not null
+        order by run_id desc limit :most
+    )
+) as runs_json
+from json_each(:task_keys_json) cross join tasks on task_key = value
+where project_id = :project_id;
+
 -- name: runs_to_search
 -- A page of those that were running at some time between the two instants, the newest first.
 select run_id, project_id, task_id, task_name, task_handle, state, admitted_at_ms, started_at_ms

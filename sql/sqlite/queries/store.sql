@@ -97,6 +97,10 @@ release nested;
 -- name: now
 select now_ms from clock;
 
+-- name: data_stamp
+-- Within one connection, it differs after any commit: of another connection, or of its own.
+select data_version || ' ' || total_changes() as stamp from pragma_data_version;
+
 -- name: store_kind
 -- yoyo's stock backend makes tables of its own, even for `yoyo list`.
 select case

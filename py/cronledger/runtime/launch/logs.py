@@ -10,13 +10,21 @@ from cronledger.store.base import Row
 
 
 def log_path(home: Home, run: Row) -> Path:
+    return logs_folder(home, run["project_id"]) / stored_name(run["run_id"], run["admitted_at_ms"])
+
+
+def logs_folder(home: Home, project_id: str) -> Path:
+    return home.path / "logs" / project_id
+
+
+def stored_name(run_id: int, admitted_at_ms: int) -> str:
     """The time tells it from a run of the same number in another store, or before a restore."""
-    return home.path / "logs/{project_id}/{run_id}-{admitted_at_ms}.log".format_map(run)
+    return f"{run_id}-{admitted_at_ms}.log"
 
 
 def installation_log(home: Home, project_id: str) -> Path:
     """What the last installation of its libraries by a node has said."""
-    return home.path / "logs" / project_id / "libraries.log"
+    return logs_folder(home, project_id) / "libraries.log"
 
 
 def open_log(path: Path) -> IO[bytes]:

@@ -1,7 +1,8 @@
 """/envs"""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from flask import request
 
@@ -10,7 +11,7 @@ from cronledger.envs.edit import Fields
 from cronledger.envs.listing import ListedEnv, RowChoice, labels_of, one_row
 from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.web.api.common import shapes
-from cronledger.web.api.common.envelope import iso_time, javascript_time
+from cronledger.web.api.common.envelope import iso_time, javascript_time, json_bytes, response_of
 from cronledger.web.api.common.labels import LABELS, RELABELLING, relabelling
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import IDS, MAYBE_TEXT, body, fields, id_in_path, number, text
@@ -33,12 +34,18 @@ _NEW = {"value": text, "name": _variable_name}
 @routes.on("GET", "/envs")
 def search(caller: Caller) -> Answer:
     asked = shapes.query(optional={"searchValue": shapes.any_text})
-    return {"data": [_shown(caller, env) for env in caller.envs.search(asked.get("searchValue"))]}
+    return response_of(_encoded(tuple(caller.envs.search(asked.get("searchValue"))), caller.zone))
+
+
+@lru_cache(maxsize=1)
+def _encoded(envs: tuple[ListedEnv, ...], zone: ZoneInfo) -> bytes:
+    """Bots poll. Each request still reads the rows that it may see, and only encoding is saved."""
+    return json_bytes({"code": 200, "data": [_shown(zone, env) for env in envs]})
 
 
 @routes.on("GET", "/envs/<word>")
 def get(caller: Caller, word: str) -> Answer:
-    return {"data": _shown(caller, caller.envs.find(id_in_path(word)))}
+    return {"data": _shown(caller.zone, caller.envs.find(id_in_path(word)))}
 
 
 @routes.on("POST", "/envs")
@@ -57,7 +64,7 @@ def upload(caller: Caller) -> Answer:
 @routes.on("PUT", "/envs")
 def update(caller: Caller) -> Answer:
     sent = body(fields({"value": text, "name": text, "id": number}, _MORE))
-    return {"data": _shown(caller, update_one(caller, sent["id"], _fields(sent)))}
+    return {"data": _shown(caller.zone, update_one(caller, sent["id"], _fields(sent)))}
 
 
 @routes.on("DELETE", "/envs")
@@ -81,7 +88,7 @@ def pin(caller: Caller, action: str) -> Answer:
 @routes.on("PUT", "/envs/<word>/move")
 def move(caller: Caller, word: str) -> Answer:
     row_id, sent = id_in_path(word), body(fields({"toIndex": number}, {"fromIndex": number}))
-    return {"data": _shown(caller, move_one(caller, row_id, sent["toIndex"]))}
+    return {"data": _shown(caller.zone, move_one(caller, row_id, sent["toIndex"]))}
 
 
 @routes.on("PUT", "/envs/name")
@@ -97,7 +104,7 @@ def relabel(caller: Caller) -> Answer:
     sent = body(RELABELLING)
     choice, change = _many(sent["ids"]), relabelling(sent["labels"])
     changed = caller.envs.revise_and_show(partial(edit.relabel, choice=choice, change=change))
-    return {"data": [_shown(caller, env) for env in changed]}
+    return {"data": [_shown(caller.zone, env) for env in changed]}
 
 
 def add_many(caller: Caller, rows: list[Fields]) -> list[ListedEnv]:
@@ -126,7 +133,7 @@ def _many(ids: list[int]) -> RowChoice:
 
 
 def _add(caller: Caller, rows: list[dict[str, Any]]) -> Answer:
-    return {"data": [_shown(caller, env) for env in add_many(caller, list(map(_fields, rows)))]}
+    return {"data": [_shown(caller.zone, env) for env in add_many(caller, list(map(_fields, rows)))]}
 
 
 def _fields(sent: dict[str, Any]) -> Fields:
@@ -134,11 +141,11 @@ def _fields(sent: dict[str, Any]) -> Fields:
     return Fields(sent["name"], sent["value"], remark, sent.get("labels"))
 
 
-def _shown(caller: Caller, env: ListedEnv) -> dict[str, Any]:
+def _shown(zone: ZoneInfo, env: ListedEnv) -> dict[str, Any]:
     return {
         "id": env.row.id,
         "value": env.row.value,
-        "timestamp": javascript_time(env.changed_at_ms, caller.zone),
+        "timestamp": javascript_time(env.changed_at_ms, zone),
         "status": 0 if env.row.enabled else 1,
         "position": env.position,
         "name": env.row.name,

@@ -1,28 +1,39 @@
 """/logs. A name is looked up among the runs, and is never a path on the disk."""
 
-from contextlib import suppress
+from contextlib import ExitStack
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from cronledger.runs.named_logs import NamedLog, NamedLogs
+from flask import request
+from werkzeug.wsgi import wrap_file
+
+from cronledger.runs.named_logs import LogOnDisk, NamedLogs
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.downloads import download
+from cronledger.web.api.common.envelope import json_bytes, response_of
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import MAYBE_TEXT, any_text, body, fields, text
 
 routes = Routes("log.read")
 
+_TREE_BYTES_IN_MEMORY = 1024 * 1024
 _NAMED = fields({"filename": text}, {"path": MAYBE_TEXT, "type": MAYBE_TEXT})
 
 
 @routes.on("GET", "/logs")
 def tree(caller: Caller) -> Answer:
-    folders = []
-    for folder, logs in _logs(caller).by_folder().items():
-        files = sorted(filter(None, map(_file, logs)), key=lambda file: file["title"], reverse=True)
-        made = files[-1]["createTime"] if files else 0
-        heading = {"title": folder, "key": folder, "type": "directory", "parent": ""}
-        folders.append(heading | {"createTime": made, "children": files})
-    return {"data": folders}
+    """It may be many megabytes, so it waits on the disk for its client to take it."""
+    with ExitStack() as on_failure:
+        answer = on_failure.enter_context(SpooledTemporaryFile(_TREE_BYTES_IN_MEMORY))
+        answer.write(b'{"code":200,"data":[')
+        for place, (folder, logs) in enumerate(_logs(caller).by_folder()):
+            answer.write((b"," if place else b"") + json_bytes(_directory(folder, logs)))
+        answer.write(b"]}")
+        answer.seek(0)
+        on_failure.pop_all()
+    response = response_of(wrap_file(request.environ, answer))
+    response.direct_passthrough = True
+    return response
 
 
 @routes.on("GET", "/logs/detail")
@@ -61,14 +72,17 @@ def _text(caller: Caller, path: str | None, name: str) -> str:
     return next((logs.text_of(log) for log in logs.named(folder, file) if log.path.exists()), "")
 
 
-def _file(log: NamedLog) -> dict[str, Any] | None:
-    with suppress(FileNotFoundError):
-        return {
-            "title": log.file,
+def _directory(folder: str, logs: list[LogOnDisk]) -> dict[str, Any]:
+    files = [
+        {
+            "title": file,
             "type": "file",
-            "key": f"{log.folder}/{log.file}",
-            "parent": log.folder,
-            "size": log.path.stat().st_size,
-            "createTime": log.run["started_at_ms"],
+            "key": f"{folder}/{file}",
+            "parent": folder,
+            "size": size,
+            "createTime": started_at_ms,
         }
-    return None
+        for file, size, started_at_ms in sorted(logs, reverse=True)
+    ]
+    heading = {"title": folder, "key": folder, "type": "directory", "parent": ""}
+    return heading | {"createTime": files[-1]["createTime"] if files else 0, "children": files}

@@ -15,6 +15,7 @@ from cronledger.web.proxies import forwarded_for, is_proxy
 from cronledger.web.visitors import source_of
 
 _ANSWERING_THREADS = 3
+_LOG_TREES = ("open/logs", "api/logs")
 
 Found = TypeVar("Found")
 
@@ -31,6 +32,7 @@ class Admission:
         self._gateway, self._proxies, self._connections = gateway, proxies, connections
         self._answers, self._checks = Turns(_ANSWERING_THREADS), Turns(1)
         self._logins = Turns(1)  # each takes 32 MiB and much time, and anyone may try
+        self._log_trees = Turns(1)  # each looks at every log's file
         self._held: list[Connection] = []  # large bodies, behind others of the same holder
 
     def judge(self, connection: Connection, arrival: Arrival) -> None:
@@ -48,6 +50,9 @@ class Admission:
             connection.invite_the_body(arrival)
         elif (arrival.command, arrival.path.strip("/")) == ("POST", "login"):
             self._ask(connection, arrival, is_from_a_known_browser, self._queue_login)
+        elif arrival.command in ("GET", "HEAD") and arrival.path.strip("/") in _LOG_TREES:
+            connection.hand_over(arrival, is_last=self._is_full())
+            self._log_trees.add(connection, connection.service)
         else:
             self._answer(connection, arrival)
 

@@ -285,6 +285,50 @@ from runs join tasks using (task_key)
 where started_at_ms is not null and project_id = any (array(table projects_with_readable_logs));
 comment on view run_logs is 'The runs that started, each of which has a log on its node.';
 
+create function logs_of_tasks(
+    project_id text, task_keys bigint[], most bigint, last_digits integer default null
+) returns setof run_logs
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+begin
+    if $1 not in (table projects_with_readable_logs) then
+        return;
+    end if;
+    return query
+    select
+        run_id, task.task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+        finished_at_ms
+    from tasks as task, lateral (
+        (
+            select * from runs
+            where last_digits is null and task_key = task.task_key and started_at_ms is not null
+            order by task_key desc, run_id desc limit most
+        )
+        union all
+        (
+            select * from runs
+            where last_digits is not null and task_key = task.task_key and started_at_ms is not null
+              and run_id = any (array(
+                  select generate_series(oldest / 1000 * 1000 + last_digits, newest, 1000)
+                  from (
+                      select run_id from runs where task_key >= task.task_key
+                      order by task_key, run_id limit 1
+                  ) as first (oldest), (
+                      select run_id from runs where task_key <= task.task_key
+                      order by task_key desc, run_id desc limit 1
+                  ) as last (newest)
+              ))
+            order by run_id + 0 desc limit most  -- the sum keeps it from walking the task's index
+        )
+    ) as run
+    where project_id = $1 and task.task_key = any (task_keys);
+end $$;
+comment on function logs_of_tasks is
+    'This function gives the newest rows of run_logs for each task, which through that view would '
+    'sort all its runs. With last_digits, as in a log''s name, it gives only the runs whose ids end '
+    'in those three.';
+
 create view run_overview as
 select
     run.*, task.project_id, task.task_id,

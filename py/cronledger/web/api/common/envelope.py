@@ -1,7 +1,7 @@
 """Answers in the panel's envelope, with the statuses that its clients know."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import Any
@@ -40,12 +40,20 @@ _UNIQUE_FIELDS = {
 }
 
 
-def json_response(document: Mapping[str, Any], status: int = 200) -> Response:
-    text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+def json_bytes(document: object) -> bytes:
+    text = json.dumps(document, ensure_ascii=False, separators=(",", ":"), check_circular=False)
     # A byte of an adopted value that was not UTF-8 goes out as JSON's own escape.
-    data = text.encode(errors="backslashreplace")
-    return Response(data, status, headers, content_type="application/json; charset=utf-8")
+    return text.encode(errors="backslashreplace")
+
+
+def json_response(document: Mapping[str, Any], status: int = 200) -> Response:
+    return response_of(json_bytes(document), status)
+
+
+def response_of(encoded: bytes | Iterable[bytes], status: int = 200) -> Response:
+    """For JSON that is already encoded."""
+    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return Response(encoded, status, headers, content_type="application/json; charset=utf-8")
 
 
 @lru_cache(maxsize=4096)

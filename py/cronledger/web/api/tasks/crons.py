@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from cronledger.runs.named_logs import LISTED_FOR_A_TASK, NamedLog, NamedLogs
+from cronledger.runs.named_logs import NamedLog, NamedLogs
+from cronledger.store.kept_answer import kept_answer
 from cronledger.tasks.edit import Changes, edit_tasks
-from cronledger.tasks.read import TaskSummary, list_tasks, task_numbered
+from cronledger.tasks.read import Order, TaskSummary, list_tasks, task_numbered
 from cronledger.tasks.selection import Selection
 from cronledger.web.api.common import shapes
-from cronledger.web.api.common.envelope import iso_time
+from cronledger.web.api.common.envelope import iso_time, json_bytes, response_of
 from cronledger.web.api.common.labels import RELABELLING, relabelling
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import (
@@ -73,11 +75,19 @@ def search(caller: Caller) -> Answer:
     page, size = (min(asked.get(key, 0), _LARGEST_PAGE) for key in ("page", "size"))
     if page <= 0 or size <= 0:
         page, size = 1, _LARGEST_PAGE
-    tasks = list(list_tasks(caller.actor, selection, order, most=size, skipped=(page - 1) * size))
+    actor = caller.actor
+    question = (actor.subject_id, actor.project_id, selection, order, page, size)
+    build = partial(_page, caller, selection, order, size, (page - 1) * size)
+    return response_of(kept_answer(actor.store, question, build))
+
+
+def _page(caller: Caller, selection: Selection, order: Order, size: int, skipped: int) -> bytes:
+    tasks = list(list_tasks(caller.actor, selection, order, most=size, skipped=skipped))
     # Each row carries the total, and a page past the end has none.
     counted = tasks or list(list_tasks(caller.actor, selection, most=1))
     total = counted[0].total if counted else 0
-    return {"data": {"data": [shown(caller, task) for task in tasks], "total": total}}
+    listed = [shown(caller, task) for task in tasks]
+    return json_bytes({"code": 200, "data": {"data": listed, "total": total}})
 
 
 @routes.on("GET", "/crons/<word>")
@@ -181,7 +191,7 @@ def _edit_each(
 def _logs_of(caller: Caller, word: str) -> list[NamedLog]:
     task = task_numbered(caller.actor, id_in_path(word))
     named = NamedLogs(caller.actor, caller.gateway.node_context.home, "task.read")
-    return named.of_task(task.key, log_folder_of(task), LISTED_FOR_A_TASK)
+    return named.of_task(task.key, log_folder_of(task))
 
 
 def _instance(number: int, log: NamedLog) -> dict[str, Any]:

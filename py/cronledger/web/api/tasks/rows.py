@@ -147,7 +147,8 @@ def pid_of(run_id: int) -> int:
 
 def shown(caller: Caller, task: TaskSummary) -> dict[str, Any]:
     log_path, started, seconds = "", task.started_at_ms or 0, 0
-    spec, folder, (schedule, *extras) = task.spec, log_folder_of(task), _schedules(task)
+    spec, (schedule, *extras) = task.spec, _schedules(task)
+    folder = log_folder(spec.log_name, spec.invocation.command, task.number)
     if task.run_id:
         log_path = f"{folder}/{log_file(task.run_id, started, caller.zone)}"
     if task.finished_at_ms:
