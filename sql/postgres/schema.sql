@@ -14115,7 +14115,8 @@ COMMENT ON VIEW ql3.own_current_environments IS 'This view shows current_environ
 CREATE VIEW ql3.own_custody WITH (security_barrier='true') AS
  SELECT secret_custody.place
    FROM ql3.secret_custody
-  WHERE ((EXISTS ( SELECT own_projects.project_id
+  WHERE ((EXISTS ( SELECT
+           FROM ql3.allowed_operations('env.list'::text) allowed_operations(project_id, operation))) OR (EXISTS ( SELECT own_projects.project_id
            FROM ql3.own_projects)) OR (EXISTS ( SELECT
            FROM ql3.allowed_operations() allowed_operations(project_id, operation))));
 

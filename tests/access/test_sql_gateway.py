@@ -23,6 +23,7 @@ READS = [
     *VIEWS.split(),
     "find_tasks('p', '{1}')",
     "list_runs('p', null, null, null, null, 9)",
+    "logs_of_tasks('p', '{1}', 9)",
 ]
 EVENT = f"'{uuid4()}'"
 

@@ -40,6 +40,7 @@ def readings(client, task):
     """Each way to read a log of the task, or to list its logs."""
     oldest = json.loads(client.call("GET", f"crons/{task}/logs"))["data"][-1]
     file, folder = oldest["filename"], oldest["directory"]
+    assert json.loads(client.call("GET", f"logs/{folder}/{file}"))["data"].startswith("## Run")
     download = {"filename": file, "path": folder}
     return {
         "crons/ID/log": partial(client.succeeds, f"GET crons/{task}/log"),

@@ -112,6 +112,8 @@ def test_logs_need_only_their_own_scope_and_show_no_command(cli, api):
     (file,) = next(folder for folder in tree if folder["key"] == "deep/er")["children"]
     assert "\none\n" in logs.ok("GET", f"logs/{file['key']}")
     assert logs.ok("GET", "logs/detail", path="..", file="store.sqlite") == ""
+    for other in (file["title"].replace(".log", "0.log"), "1" + file["title"][1:], "-000.log"):
+        assert logs.ok("GET", "logs/detail", path="deep/er", file=other) == ""
     logs.ok("DELETE", "logs", {"path": "deep/er", "filename": file["title"]})
     assert logs.ok("GET", f"logs/{file['key']}") == ""
     assert cli.records("audit")[-1]["target"] == file["key"]

@@ -54,7 +54,7 @@ def token_of_a_run(cli, api, token="of-a-run"):
 def test_every_route_needs_a_live_token_with_its_scope(cli, api):
     assert {route.path for route in ROUTES if not route.operation} == FOR_ANYONE
     paths = [rule.rule for rule in api.app.url_map.iter_rules()]
-    assert len([path for path in paths if path not in ("/health", "/metrics")]) == 2 * len(ROUTES)
+    assert len([path for path in paths if path not in ("/health", "/metrics")]) == len(ROUTES)
     assert len(ROUTES) > 50
     cli.ok("setting", "set", "script-scopes", ",".join(EVERY_SCOPE))
     ended, end = token_of_a_run(cli, api)

@@ -48,14 +48,15 @@ def row_changes(
     # With the name, since after a rollback an id may come to stand for another variable.
     old = {(row.id, row.name): row for row in before}
     new = {(row.id, row.name): row for row in after}
-    old_places = _places([key for key in old if key in new])
-    new_places = _places([key for key in new if key in old])
+    old_order, new_order = [key for key in old if key in new], [key for key in new if key in old]
+    moved = set() if old_order == new_order else _places(old_order) - _places(new_order)
+    moved_keys = {key for key, _ in moved}
     changes = []
     for key, row in old.items():
         if key not in new:
             changes.append(RowChange(row, ("removed",)))
             continue
-        has_moved = old_places[key] != new_places[key] or row.id in repinned
+        has_moved = key in moved_keys or row.id in repinned
         if has_moved or row != new[key]:
             changes.append(RowChange(row, _differences(row, new[key], has_moved=has_moved)))
     return changes + [RowChange(row, ("added",)) for key, row in new.items() if key not in old]
@@ -65,12 +66,13 @@ def losses(changes: list[RowChange]) -> list[RowChange]:
     return [change for change in changes if change.is_loss]
 
 
-def _places(keys: list[_Key]) -> dict[_Key, int]:
+def _places(keys: list[_Key]) -> set[tuple[_Key, int]]:
+    """Each row, with its place among those of its name."""
     counts: Counter[str | None] = Counter()
-    places = {}
+    places = set()
     for row_id, name in keys:
         counts[name] += 1
-        places[row_id, name] = counts[name]
+        places.add(((row_id, name), counts[name]))
     return places
 
 

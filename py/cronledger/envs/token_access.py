@@ -49,11 +49,12 @@ class TokenEnvs:
         """Bots poll, so only a token's first reading of each version is audited."""
         actor = self._actor
         authorize(actor, "env.list", self._target)
-        newest = actor.store.call("environment", project_id=actor.project_id)
-        reading = {"token_digest": digest_of(self._token), "position": newest["position"]}
-        if self._may_read and not actor.store.call(
-            "token_has_read", project_id=actor.project_id, **reading
-        ):
+        digest = digest_of(self._token)
+        newest = actor.store.call(
+            "environment_for_token", project_id=actor.project_id, token_digest=digest
+        )
+        if self._may_read and not newest["has_read"]:
+            reading = {"token_digest": digest, "position": newest["position"]}
             perform(actor, "note_token_read", operation="env.read", **reading)
         return self._secret_store.open(newest["secret_ref"])
 
@@ -78,7 +79,7 @@ class TokenEnvs:
             auditing(actor, "env_name_steers_code", "code.write", self._target),
             auditing(actor, "env_change_needs_reading", "env.read", self._target),
         ):
-            return revise(actor, self._secret_store, within_its_scopes)
+            return revise(actor, self._secret_store, within_its_scopes, warns=False)
 
     def revise_and_show(self, edit: Callable[[Bundle], list[EnvRow]]) -> list[ListedEnv]:
         """The rows that the edit returns, as they are afterwards."""

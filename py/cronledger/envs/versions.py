@@ -86,17 +86,18 @@ def revise(
     target: str | None = None,
     ask: Ask[_Result] | None = None,
     dry_run: bool = False,
+    warns: bool = True,
 ) -> EnvChange[_Result]:
     """Edit the newest version under the Project's lock.
 
     With `ask`, the edit is first tried with no lock held, and may then lose no more than it did.
-    A dry run is that trial alone.
+    A dry run is that trial alone. A caller that cannot show warnings spares their cost.
     """
     store, trial = actor.store, None
     if ask or dry_run:
         authorize(actor, operation, target)
         base = store.call("environment", project_id=actor.project_id)
-        trial, _ = _try(actor, secret_store, base["secret_ref"], edit, operation)
+        trial, _ = _try(actor, secret_store, base["secret_ref"], edit, operation, warns)
         if dry_run or not ask:
             return trial
         ask(trial)
@@ -107,7 +108,7 @@ def revise(
             )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                done, to_keep = _try(actor, secret_store, base["secret_ref"], edit, operation)
+                done, to_keep = _try(actor, secret_store, base["secret_ref"], edit, operation, warns)
                 if trial and not set(done.lost) <= set(trial.lost):
                     raise Refusal("envs_changed_meanwhile")
                 if to_keep is None:
@@ -135,6 +136,7 @@ def _try(
     secret_ref: str | None,
     edit: Callable[[Bundle], _Result],
     operation: str,
+    warns: bool,
 ) -> tuple[EnvChange[_Result], _ToKeep | None]:
     """With the bundle to keep, if there is a reason to keep one."""
     is_rewritten = operation == "env.rotate"
@@ -155,7 +157,7 @@ def _try(
     bundle.check()
     now_ms = secret_store.store.now_ms()
     bundle.note_changes(before, now_ms)
-    changed = {row.name for row in set(bundle.rows) - set(before)}
+    changed = {row.name for row in set(bundle.rows) - set(before)} if warns else set()
     warnings = account_warnings([row for row in bundle.rows if row.name in changed])
     changes = account_changes(chain[-1].bundle if chain else Bundle(), bundle, now_ms)
     to_keep = _ToKeep(bundle, [] if is_rewritten else chain, changes)

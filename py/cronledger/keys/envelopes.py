@@ -47,7 +47,7 @@ class Envelopes:
     def store_name(self) -> str:
         """What the home knows this store by. A file in the home keeps its name if that moves."""
         if self._store.is_postgres:
-            return server_store_name(self._store.recall("store_identity")["store_id"])
+            return server_store_name(self._store_id)
         path = Path(self._store.call("store_file")["file"]).resolve()
         home = self._home.path.resolve()
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
@@ -56,7 +56,11 @@ class Envelopes:
     def folder(self) -> Path:
         if self.chosen_folder:
             return self.chosen_folder
-        return self._home.path / "secrets" / str(self._store.recall("store_identity")["store_id"])
+        return self._home.path / "secrets" / self._store_id
+
+    @cached_property
+    def _store_id(self) -> str:
+        return str(self._store.recall("store_identity")["store_id"])
 
     def read(self, ref: SecretRef) -> bytes:
         envelope = self.envelope(ref)

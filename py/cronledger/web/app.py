@@ -19,6 +19,7 @@ from cronledger.web.gateway import Gateway
 from cronledger.web.proxies import behind
 
 _API_PREFIXES = ("/open", "/api")
+_EITHER_PREFIX = "/<any(open, api):prefix>"
 API_ROUTES = [
     module.routes
     for module in (system, envs, crons, subscriptions, runs, files, configs, dashboard)
@@ -29,10 +30,9 @@ API_ROUTES = [
 def cross_origin() -> CrossOrigin:
     """The routes that need a token, and the one that gives it."""
     of_the_api = (
-        (route.method, prefix + route.path)
+        (route.method, _EITHER_PREFIX + route.path)
         for routes in API_ROUTES
         for route in routes.all
-        for prefix in _API_PREFIXES
         if route.operation or route.path == system.TOKEN_PATH
     )
     return CrossOrigin([*of_the_api, ("GET", "/metrics")])
@@ -40,7 +40,7 @@ def cross_origin() -> CrossOrigin:
 
 def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
     """The API, and at every other path the console, which is loaded at its first request."""
-    app = _app(gateway, API_ROUTES, _API_PREFIXES)
+    app = _app(gateway, API_ROUTES, _EITHER_PREFIX)
     monitoring.Monitor(gateway).add_to(app)
     cross_origin().add_to(app)
     api = app.wsgi_app
@@ -62,15 +62,14 @@ def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
 
 
 def scripts_app(gateway: Gateway) -> Flask:
-    return _app(gateway, [qlapi.routes, notifier.routes, ql.routes], ("",))
+    return _app(gateway, [qlapi.routes, notifier.routes, ql.routes], "")
 
 
-def _app(gateway: Gateway, groups: list[Routes], prefixes: tuple[str, ...]) -> Flask:
+def _app(gateway: Gateway, groups: list[Routes], prefix: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     bound_bodies(app)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     for routes in groups:
-        for prefix in prefixes:
-            routes.add_to(app, gateway, prefix)
+        routes.add_to(app, gateway, prefix)
     answer_errors(app, gateway.say)
     return app

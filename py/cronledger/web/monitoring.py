@@ -9,13 +9,14 @@ from flask import Flask, Response, request
 
 from cronledger.access.tokens import app_token
 from cronledger.model.errors.refusal import Refusal
-from cronledger.upkeep.health import Health, count_faults, project_health
 from cronledger.web.api.common.routes import required_token
 from cronledger.web.gateway import Gateway
 from cronledger.web.visitors import require_safe_for_secrets
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
+
+    from cronledger.upkeep.health import Health
 
 PATHS = ("/health", "/metrics")
 # By the column of project_health.
@@ -62,6 +63,8 @@ class Monitor:
 
         token = self._token()
         with self._gateway.acting_on(token, to_write=False) as actor:
+            from cronledger.upkeep.health import project_health  # few nodes are ever scraped
+
             health = project_health(actor, self._gateway.node_context.home)
         families = list(_families(health, self._fault_count(token)))
 
@@ -102,13 +105,15 @@ class Monitor:
     def _count(self, token: str) -> None:
         try:
             with self._gateway.acting_on(token, to_write=False) as actor:
+                from cronledger.upkeep.health import count_faults
+
                 self._faults = count_faults(actor)
         except Refusal as refusal:
             self._faults, self._recount_at = None, 0
             self._gateway.say(f"{refusal.code}: The store's faults could not be counted.")
 
 
-def _families(health: Health, faults: int | None) -> Iterator["Metric"]:
+def _families(health: "Health", faults: int | None) -> Iterator["Metric"]:
     from prometheus_client.core import GaugeMetricFamily as Gauge
 
     for column, meaning in _GAUGES.items():

@@ -4692,7 +4692,9 @@ comment on function hold_custody is
 
 create or replace view own_custody with (security_barrier) as
 select place from secret_custody
-where exists (table own_projects) or exists (select from allowed_operations());
+-- The first test follows from the last, and spares an app that reads Envs the other two.
+where exists (select from allowed_operations('env.list'))
+   or exists (table own_projects) or exists (select from allowed_operations());
 
 comment on view own_custody is
     'This view shows where the secrets are kept, to a node or a subject that may do anything.';

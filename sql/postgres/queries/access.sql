@@ -116,9 +116,9 @@ select issue_run_token(:run_id, :node, :token_digest, :sandbox);
 -- name: present_token
 select kind, subject_id, project_id from present_token(:token);
 
--- name: token_has_read
-select true from token_projects
-where project_id = :project_id and position = :position and has_read_envs;
+-- name: environment_for_token
+select position, secret_ref, has_read_envs as has_read
+from token_projects where project_id = :project_id;
 
 -- name: note_token_read
 select * from note_token_read(:event_id, :project_id, :position);

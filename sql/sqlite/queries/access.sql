@@ -136,9 +136,12 @@ insert into issue_run_token values (:run_id, :node, :token_digest, :sandbox);
 -- name: present_token
 select kind, subject_id, project_id from live_tokens where token_digest = :token_digest;
 
--- name: token_has_read
-select true from token_reads
-where token_digest = :token_digest and project_id = :project_id and position = :position;
+-- name: environment_for_token
+select position, secret_ref, exists (
+    select 1 from token_reads
+    where token_digest = :token_digest and project_id = :project_id and position = newest.position
+) as has_read
+from current_environments as newest where project_id = :project_id;
 
 -- name: note_token_read
 insert into note_token_read values (:event_id, :token_digest, :project_id, :position);

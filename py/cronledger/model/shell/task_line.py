@@ -21,7 +21,6 @@ SHELL_BUILTINS = """
 """.split()
 _SHELL_KEYWORDS = "! (( [[ { case for function if select time until while".split()
 
-_SHELL_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _ACCOUNT_RANGE = re.compile(r"(?:[0-9]+|max)(?:[-~_](?:[0-9]+|max))?")
 
@@ -45,7 +44,7 @@ class TaskLineError(PhrasedError):
 
 
 def is_shell_identifier(name: str) -> bool:
-    return _SHELL_IDENTIFIER.fullmatch(name) is not None
+    return name.isascii() and name.isidentifier()
 
 
 def as_task_line(command: str) -> str:

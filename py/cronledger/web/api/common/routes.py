@@ -99,7 +99,7 @@ def required_token() -> str:
     return token
 
 
-def _answer(gateway: Gateway, route: Route, /, **parts: str) -> Response:
+def _answer(gateway: Gateway, route: Route, /, prefix: str = "", **parts: str) -> Response:
     with ExitStack() as stack:
         stack.enter_context(listening(lambda _: None))  # advice that is for a terminal
         if route.operation is None:
