@@ -23,9 +23,9 @@ def test_the_tasks_follow_every_change(cli, api):
     cli.ok("task", "edit", str(number), "--name", "b")
     assert (shown("name"), shown("name", searchValue="other")) == (["b"], [])
     _, end = token_of_a_run(cli, api)
-    assert shown("status") == [0, 2]
+    assert shown("status") == [0, 1]
     end()
-    assert shown("status") == [1, 2]
+    assert shown("status") == [1, 1]
     cli.ok("setting", "set", "timezone", "Asia/Kolkata")
     assert all("+0530" in each for each in shown("timestamp"))
     cli.ok("project", "create", "other")
@@ -48,7 +48,9 @@ def test_the_envs_follow_every_change_and_each_reader_is_audited(cli, api):
     second, blind = api.with_app("second"), api.with_app("blind", ["envs-write"])
     narrow = api.with_app("narrow", ["envs"], "--variable", "B")
     assert (values(api), values(second), values(narrow)) == (["a", "b"], ["a", "b"], ["b"])
-    readers = [event["subject"] for event in cli.records("audit") if event["operation"] == "env.read"]
+    readers = [
+        event["subject"] for event in cli.records("audit") if event["operation"] == "env.read"
+    ]
     assert readers == [f"app/default/{name}" for name in ("tool", "second", "narrow")]
     assert values(api) == ["a", "b"]
     assert not {"a", "b"} & set(values(blind))

@@ -108,7 +108,9 @@ def revise(
             )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                done, to_keep = _try(actor, secret_store, base["secret_ref"], edit, operation, warns)
+                done, to_keep = _try(
+                    actor, secret_store, base["secret_ref"], edit, operation, warns
+                )
                 if trial and not set(done.lost) <= set(trial.lost):
                     raise Refusal("envs_changed_meanwhile")
                 if to_keep is None:

@@ -133,7 +133,9 @@ def _many(ids: list[int]) -> RowChoice:
 
 
 def _add(caller: Caller, rows: list[dict[str, Any]]) -> Answer:
-    return {"data": [_shown(caller.zone, env) for env in add_many(caller, list(map(_fields, rows)))]}
+    return {
+        "data": [_shown(caller.zone, env) for env in add_many(caller, list(map(_fields, rows)))]
+    }
 
 
 def _fields(sent: dict[str, Any]) -> Fields:
