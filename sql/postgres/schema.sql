@@ -12835,18 +12835,6 @@ CREATE VIEW ql3.environment_history AS
 
 COMMENT ON VIEW ql3.environment_history IS 'This view shows every version of each Project''s Envs, with the audit event that added it. It holds no value.';
 
-CREATE VIEW ql3.environments_by_tasks AS
- SELECT environments.project_id,
-    environments."position",
-    environments.secret_ref,
-    run_acts.task_key,
-    run_acts.run_id,
-    environments.audit_key
-   FROM (ql3.environments
-     JOIN ql3.run_acts USING (audit_key));
-
-COMMENT ON VIEW ql3.environments_by_tasks IS 'This view shows which task added each version of the Envs that a run added.';
-
 CREATE TABLE ql3.script_edits (
     project_id text NOT NULL COLLATE pg_catalog."C",
     path text NOT NULL COLLATE pg_catalog."C",

@@ -7485,10 +7485,6 @@ select
     subject_id as judged_as, target, outcome, reason, project_version, binding_version, occurred_at_ms
 from audit_events as event;
 
-CREATE VIEW environments_by_tasks as
-select project_id, position, secret_ref, task_key, run_id, audit_key
-from environments join run_acts using (audit_key);
-
 CREATE VIEW task_obstacles as
 select head.task_key, case
     when archived then 'task_is_archived'

@@ -5973,13 +5973,6 @@ left join run_acts as parent on parent.audit_key = run.audit_key;
 comment on view due_acts is
     'This view shows the row of run_acts that an event with a run as its subject must have.';
 
-create view environments_by_tasks as
-select project_id, position, secret_ref, task_key, run_id, audit_key
-from environments join run_acts using (audit_key);
-
-comment on view environments_by_tasks is
-    'This view shows which task added each version of the Envs that a run added.';
-
 comment on function lock_tasks is
     'This routine locks those of the given tasks that nobody else has locked, and returns their '
     'keys.';

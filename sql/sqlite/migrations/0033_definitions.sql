@@ -1346,11 +1346,6 @@ select
     subject_id as judged_as, target, outcome, reason, project_version, binding_version, occurred_at_ms
 from audit_events as event;
 
--- This view shows which task added each version of the Envs that a run added.
-create view environments_by_tasks as
-select project_id, position, secret_ref, task_key, run_id, audit_key
-from environments join run_acts using (audit_key);
-
 -- This view says what keeps a task from starting even by hand, or null. Being disabled does not.
 create view task_obstacles as
 select head.task_key, case
