@@ -10043,6 +10043,16 @@ CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
 
 COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
 
+CREATE FUNCTION ql3.wake_nodes() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+    notify ql3_work;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.wake_nodes() IS 'This trigger wakes the nodes when its transaction commits. The message is empty, since any login may listen.';
+
 CREATE FUNCTION ql3.whole_copies_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -13726,7 +13736,9 @@ CREATE VIEW ql3.notification_pulse AS
     ((EXISTS ( SELECT
            FROM ql3.alerts
           WHERE (alerts.topic = ANY (ARRAY['queue_stalled'::text, 'disk_nearly_full'::text, 'hang'::text])))) OR (EXISTS ( SELECT
-           FROM ql3.hanging_runs))) AS has_conditions;
+           FROM ql3.hanging_runs))) AS has_conditions,
+    ( SELECT min(notifications.due_at_ms) AS min
+           FROM ql3.notifications) AS notification_due_at_ms;
 
 COMMENT ON VIEW ql3.notification_pulse IS 'This view has one row, which tells a node whether a notification is due and whether note_conditions has something to look at.';
 
@@ -17565,6 +17577,14 @@ CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((ne
 
 CREATE TRIGGER update_keeps_the_text BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((((new.project_id <> old.project_id) OR (new.channel <> old.channel) OR (new.kind <> old.kind)) OR ((new.state = 'queued'::text) AND ((new.title IS DISTINCT FROM old.title) OR (new.content IS DISTINCT FROM old.content))))) EXECUTE FUNCTION ql3.refuse_change('message_is_authorized');
 
+CREATE TRIGGER wake_nodes AFTER INSERT ON ql3.notifications FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes AFTER UPDATE OF newest_audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes_to_stop AFTER UPDATE OF stop_requested, state ON ql3.runs FOR EACH ROW WHEN (((new.stop_requested > old.stop_requested) OR (new.state = 'lost'::text))) EXECUTE FUNCTION ql3.wake_nodes();
+
 ALTER TABLE ONLY ql3.role_bindings
     ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
 
@@ -18718,6 +18738,8 @@ GRANT ALL ON FUNCTION ql3.use_setup_link(event_id uuid, token text, stretching t
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.wake_nodes() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.whole_copies_guard() FROM PUBLIC;
 

@@ -7544,7 +7544,9 @@ select
         as has_due_notifications,
     exists (
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
-    ) or exists (select 1 from hanging_runs) as has_conditions;
+    ) or exists (select 1 from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications where due_at_ms is not null)
+        as notification_due_at_ms;
 
 CREATE VIEW notifications_being_sent as
 select

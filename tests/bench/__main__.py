@@ -23,6 +23,7 @@ from tests.bench import (
     release,
     sandboxing,
     serving,
+    starting,
 )
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
@@ -33,6 +34,7 @@ PARTS = {
     "serving": serving.bars,
     "daily": daily.bars,
     "search": daily.search_bars,
+    "starting": starting.bars,
     "launching": launching.bars,
     "masking": masking.bars,
     "sandboxing": sandboxing.bars,

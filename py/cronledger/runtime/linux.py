@@ -6,6 +6,7 @@ import os
 libc = ctypes.CDLL(None, use_errno=True)
 
 _MFD_CLOEXEC = 1
+_IN_MODIFY, _IN_ATTRIB, _IN_MOVE_SELF = 0x2, 0x4, 0x800
 # Not every C library wraps it. The number is the same everywhere but on MIPS, where it fails.
 _SYS_PIDFD_SEND_SIGNAL = 424
 
@@ -13,6 +14,17 @@ _SYS_PIDFD_SEND_SIGNAL = 424
 def create_memory_file(name: str) -> int:
     """The descriptor of a new file that is on no disk. /proc shows it as /memfd:NAME."""
     return checked(libc.memfd_create(name.encode(), _MFD_CLOEXEC))
+
+
+def create_file_watch() -> int:
+    """A descriptor that can be read once a file that it watches has changed."""
+    return checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+
+
+def watch_file(watch_fd: int, path: str) -> None:
+    """Watches for the file to be written, moved or replaced. It does not open the file."""
+    events = _IN_MODIFY | _IN_ATTRIB | _IN_MOVE_SELF
+    checked(libc.inotify_add_watch(watch_fd, os.fsencode(path), events))
 
 
 def send_signal(process_fd: int, number: int) -> None:

@@ -17,16 +17,18 @@ class Wakeup:
 
     def __init__(self) -> None:
         self.read_fd, self.write_fd = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._poll = select.poll()
-        self._poll.register(self.read_fd, select.POLLIN)
 
     def wake(self) -> None:
         with suppress(BlockingIOError):
             os.write(self.write_fd, b".")
 
-    def wait(self, seconds: float | None = None) -> None:
-        if self._poll.poll(None if seconds is None else max(seconds, 0) * 1000):
-            os.read(self.read_fd, 4096)
+    def wait(self, seconds: float | None = None, *others: int) -> bool:
+        """Returns whether it was woken. It also returns when one of the others can be read."""
+        poll = select.poll()
+        for descriptor in (self.read_fd, *others):
+            poll.register(descriptor, select.POLLIN)
+        ready = dict(poll.poll(None if seconds is None else max(seconds, 0) * 1000))
+        return self.read_fd in ready and bool(os.read(self.read_fd, 4096))
 
 
 class Signals:

@@ -183,6 +183,21 @@ class PostgresStore(Store):
         if not self.in_transaction:
             self.call("refresh_statistics")
 
+    def listen(self, query: str) -> None:
+        """The query is a LISTEN. `take_notices` then tells of what other sessions send."""
+        self._senders: set[int] = set()
+        self.connection.add_notify_handler(lambda notice: self._senders.add(notice.pid))
+        self._backend_pid = self.call("backend")["pid"]
+        self.call(query)
+
+    def take_notices(self) -> bool:
+        """Whether another session has sent a NOTIFY since the last call. It does not wait."""
+        with self.refusing():
+            self.connection.pgconn.consume_input()
+            self._senders.update(each.be_pid for each in iter(self.connection.pgconn.notifies, None))
+        senders, self._senders = self._senders, set()
+        return bool(senders - {self._backend_pid})
+
     def break_off(self) -> None:
         with (
             suppress(OSError, psycopg.Error),

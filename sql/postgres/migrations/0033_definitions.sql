@@ -2379,6 +2379,17 @@ select state from run_states where kind = 'failed';
 
 comment on view failed_states is 'This view lists the states that count as a failure.';
 
+create function wake_nodes() returns trigger
+language plpgsql as $$
+begin
+    notify ql3_work;
+    return null;
+end $$;
+
+comment on function wake_nodes is
+    'This trigger wakes the nodes when its transaction commits. The message is empty, since any '
+    'login may listen.';
+
 comment on table grant_revisions is
     'Each row gives a holder one thing, or withholds it. Each variable is judged once for each '
     'sandbox, by whether its files mention the name. Only a person changes that later.';
@@ -4776,6 +4787,17 @@ for each row when (new.task_count > 0) execute function change_sets_cancel_retri
 
 create trigger end_runs after insert on app_revisions
 for each row when (new.revision > 1) execute function revocations_end_runs();
+
+-- The nodes' own writes have no audit event.
+create trigger wake_nodes_to_start after insert on runs
+execute function wake_nodes();
+
+create trigger wake_nodes_to_stop after update of stop_requested, state on runs
+for each row when (new.stop_requested > old.stop_requested or new.state = 'lost')
+execute function wake_nodes();
+
+create trigger wake_nodes after insert on notifications
+for each row execute function wake_nodes();
 
 create trigger guard before insert on grant_revisions
 for each row execute function grant_revisions_guard();
@@ -7564,6 +7586,10 @@ execute function check_pattern();
 create trigger end_runs after insert on role_bindings
 for each row when (new.version > 1) execute function revocations_end_runs();
 
+-- Each allowed write moves this key: an edit, a start, a stop, a pull or an order of libraries.
+create trigger wake_nodes after update of newest_audit_key on projects
+for each row execute function wake_nodes();
+
 create trigger cancel_pull_retries after update of status on projects
 for each row execute function cancel_pull_retries();
 
@@ -8432,7 +8458,8 @@ select
         or exists (select from account_losses where told_key is null and not is_over)
         as has_due_notifications,
     exists (select from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang'))
-        or exists (select from hanging_runs) as has_conditions;
+        or exists (select from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications) as notification_due_at_ms;
 
 comment on view notification_pulse is
     'This view has one row, which tells a node whether a notification is due and whether '

@@ -65,6 +65,9 @@ select leave_schedulers(:node);
 -- name: living_schedulers
 select node, joined_at_ms, troubles from own_schedulers order by joined_at_ms;
 
+-- name: listen_for_work
+listen ql3_work;
+
 -- name: pulse
 select * from scheduler_pulse, notification_pulse;
 

@@ -333,7 +333,8 @@ select
         or exists (select from account_losses where told_key is null and not is_over)
         as has_due_notifications,
     exists (select from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang'))
-        or exists (select from hanging_runs) as has_conditions;
+        or exists (select from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications) as notification_due_at_ms;
 comment on view notification_pulse is
     'This view has one row, which tells a node whether a notification is due and whether '
     'note_conditions has something to look at.';

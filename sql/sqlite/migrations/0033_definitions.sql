@@ -1136,7 +1136,9 @@ select
         as has_due_notifications,
     exists (
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
-    ) or exists (select 1 from hanging_runs) as has_conditions;
+    ) or exists (select 1 from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications where due_at_ms is not null)
+        as notification_due_at_ms;
 
 -- This view shows each claimed notification with all that its sender needs, including a reference
 -- to the channel's secret.

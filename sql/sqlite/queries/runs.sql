@@ -104,6 +104,10 @@ pragma busy_timeout = 2000;
 -- Here the schedulers are known by their files in the home, so that an idle one writes nothing.
 select now_ms / 1000 * 1000 as since_ms from clock;
 
+-- name: data_version
+-- It changes when another connection commits.
+pragma data_version;
+
 -- name: pulse
 -- All that an idle scheduler reads.
 select

@@ -30,16 +30,21 @@ class ScheduledBackups:
     def __init__(self, node_context: NodeContext, say: Callable[[str], None]) -> None:
         self._node_context, self._say = node_context, say
         self._job: _Job | None = None
-        self._look_at = self._renew_at = 0.0
+        self.look_at = self._renew_at = 0.0
         self._due_since: float | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a backup is under way."""
+        return self._job is not None
 
     def step(self, store: Store, now_ms: int, *, has_edits: bool) -> bool:
         """Whether a backup is under way. A refusal must not slow the scheduler: it is only said."""
         try:
             if self._job:
                 self._follow(store, self._job)
-            elif self._node_context.start_child_job and (has_edits or uptime() >= self._look_at):
-                self._look_at = uptime() + _LOOK_SECONDS
+            elif self._node_context.start_child_job and (has_edits or uptime() >= self.look_at):
+                self.look_at = uptime() + _LOOK_SECONDS
                 self._look(store, now_ms)
         except Refusal as refusal:
             self._say(f"backup: {refusal}")
@@ -61,7 +66,7 @@ class ScheduledBackups:
         if due_ms is None or due_ms > now_ms:
             self._due_since = None
             if due_ms:
-                self._look_at = min(self._look_at, uptime() + (due_ms - now_ms) / 1000)
+                self.look_at = min(self.look_at, uptime() + (due_ms - now_ms) / 1000)
         elif self._is_ours_to_try(store, state):
             with store.transaction():
                 asked = {"event_id": str(uuid4()), "after_key": state["newest_key"]}
@@ -97,7 +102,7 @@ class ScheduledBackups:
                 _report(store, job.audit_key, "running")
             return
         job.process.kill()
-        self._job, self._look_at = None, uptime() + 1
+        self._job, self.look_at = None, uptime() + 1
         with job.output as output:
             output.seek(0)
             lines = output.read().decode(errors="replace").splitlines()

@@ -27,6 +27,11 @@ class DailyCheckpoint:
         self._job: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._look_at, self._start_at = 0.0, uptime() + FIRST_JOB_SECONDS
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a checkpoint is being made."""
+        return self._job is not None
+
     def step(self, store: Store) -> None:
         if self._job:
             if self._job[0].poll() is not None:

@@ -3,10 +3,24 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice
+from cronledger.runtime.node.store_watch import PostgresWatch, SqliteWatch
+from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Store
 from cronledger.store.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from cronledger.store.postgres import PostgresStore
+
+_QUIET_SECONDS = 0.2  # after the last write, until the WAL is emptied
+_UNWATCHED_SECONDS = 0.25
+_NOT_WATCHED = (
+    "store_not_watched: The kernel cannot watch the store's file ({cause}), so this node looks for"
+    " work four times a second. Raise fs.inotify.max_user_instances and max_user_watches."
+)
 
 _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
@@ -17,18 +31,43 @@ class StoreConnection:
         self._connect, self._on_change = connect, on_change
         self.store: Store | None = None
         self._stamp: _Stamp | None = None
-        self._has_written = False
+        self._watch: PostgresWatch | SqliteWatch | None = None
+        self._written_at: float | None = None  # while the WAL holds what the file lacks
+
+    @property
+    def has_written(self) -> bool:
+        return self._written_at is not None
 
     def open(self) -> Store:
         store = self._connect()
         store.call("limit_waits")
         self.store, self._stamp = store, _stamp_of(store)
+        try:
+            if store.is_postgres:
+                self._watch = PostgresWatch(cast("PostgresStore", store))
+            else:
+                self._watch = SqliteWatch(store, lambda: _stamp_of(store) != self._stamp)
+        except Refusal:
+            self.close()
+            raise
+        except OSError as error:
+            give_notice(_NOT_WATCHED.format(cause=error.strerror))
         return store
 
     def close(self) -> None:
-        store, self.store = self.store, None
+        store, watch, self.store, self._watch = self.store, self._watch, None, None
+        if watch:
+            watch.close()
         if store:
             store.connection.close()
+
+    def sleep(self, wakeup: Wakeup, seconds: float) -> None:
+        """Until the time is up, the thread is woken, or another connection has written."""
+        if self._watch:
+            with suppress(Refusal, OSError):  # the next tick meets the fault, and reports it
+                return self._watch.sleep(wakeup, seconds)
+        wakeup.wait(min(seconds, _UNWATCHED_SECONDS))
+        return None
 
     def check_file(self) -> bool:
         """Let go of a SQLite file that somebody has changed. Returns whether it is another file."""
@@ -36,7 +75,7 @@ class StoreConnection:
             return False
         self._on_change()
         is_replaced = stamp is None or stamp[0] != self._stamp[0]
-        if is_replaced and self._has_written:  # or those pages would be taken for the new file's
+        if is_replaced and self.has_written:  # or those pages would be taken for the new file's
             self._empty_the_wal(self.store)
         self.close()
         return is_replaced
@@ -45,9 +84,9 @@ class StoreConnection:
         """When work pauses, the store's own file is made whole, as whoever copies it expects."""
         if self.store and self._stamp:
             if has_written:
-                self._has_written = True
-            elif self._has_written:
-                self._has_written = not self._empty_the_wal(self.store)
+                self._written_at = uptime()
+            elif self._written_at and uptime() >= self._written_at + _QUIET_SECONDS:
+                self._written_at = None if self._empty_the_wal(self.store) else uptime()
             stamp = _stamp_of(self.store)
             if stamp and stamp[0] == self._stamp[0]:
                 self._stamp = stamp

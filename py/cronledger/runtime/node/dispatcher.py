@@ -1,5 +1,6 @@
 """The worker thread of `serve`: admit what is due, start what is queued, and outlast the store."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +33,10 @@ from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_ready
 
-_TICK_SECONDS, _RETRY_SECONDS, _ROUND_SECONDS = 0.25, 1, 5
+# A write to the store wakes the worker. It also looks by itself at each round, and soon again
+# while there is work that it could not finish.
+_ROUND_SECONDS, _SOON_SECONDS, _RETRY_SECONDS = 5, 0.25, 1
+_REST_SECONDS = 0.05  # after an edit, so that a stream of edits does not cost a tick each
 _STEP_SECONDS, _ASLEEP_SECONDS = 5, 120
 # After so long without the store, or a step of its clock, other nodes' leases may look ended.
 _OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 3
@@ -43,6 +47,7 @@ _MAY_PASS = """
     disk_full store_busy store_contended store_failed store_is_a_standby store_unreachable
     store_not_opened store_was_moved store_io_failed store_login_rejected store_database_missing
 """.split()
+_DUE_TIMES = ("due_at_ms", "waiting_since_ms", "notification_due_at_ms")  # of the pulse
 _NEEDS_A_NEWER_NODE = ("store_is_newer", "store_secret_is_newer")
 
 
@@ -83,22 +88,23 @@ class Dispatcher:
         self._backups = ScheduledBackups(node_context, say)
         self._libraries = LibraryOrders(node_context, say)
         self._checkpoint = DailyCheckpoint(node_context, problems, say)
-        self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
+        # When the tick began, or the sleep will end. The supervisor can tell if we are stuck.
+        self.turned_at = uptime()
         self._answer: _Answer | None = None
         self._schema_seen: object = None
         self._edits_seen: object = None
         self._most: int | None = None  # runs at once, until the next edit
         self._has_booted, self._is_recovering = False, False
         self._has_seen_a_step, self._has_given_way = False, False
-        self._start_runs_at = self._next_round_at = 0.0
+        self._start_runs_at = self._next_round_at = self._rest_until = 0.0
 
     def work(self) -> None:
         node = self._node
         while not node.is_over and (self._runner.is_busy or not node.is_stopping):
+            self.turned_at = uptime()
             with listening(self._say):
                 pause = self._try_tick()
-            self.turned_at = uptime()
-            node.work_wakeup.wait(pause)
+            self._sleep(pause)
         store = self._session.store
         self._puller.finish()
         self._runner.starts.checkouts.finish()
@@ -110,6 +116,12 @@ class Dispatcher:
             with suppress(Refusal):  # else it is taken for gone a little later
                 store.call("leave_schedulers", node=node.name)
         self._session.close()
+
+    def _sleep(self, seconds: float) -> None:
+        self.turned_at, wakeup = uptime() + seconds, self._node.work_wakeup
+        rest = seconds if self._is_recovering else min(seconds, self._rest_until - uptime())
+        if not wakeup.wait(rest):
+            self._session.sleep(wakeup, self.turned_at - uptime())
 
     def _tell_of(self, run: Row, ending: Ending) -> None:
         detail = ending.reason or f"exit code {ending.exit_code}"
@@ -151,7 +163,7 @@ class Dispatcher:
             runner.exchange(store)
         if self._node.is_stopping:
             runner.exchange(store)
-            return _TICK_SECONDS
+            return _SOON_SECONDS
         self._require_ready(store, pulse)
         if not self._has_booted:
             self._boot(store)
@@ -180,10 +192,42 @@ class Dispatcher:
             has_written=has_edits or was_busy or starting or has_settled or has_expired
         )
 
-        if has_settled:
+        if has_edits and not starting:
+            self._rest_until = uptime() + _REST_SECONDS
+        return 0 if has_settled else self._pause(store, pulse, has_chores=has_expired)
+
+    def _pause(self, store: Store, before: Row, *, has_chores: bool) -> float:
+        """How long nothing falls due. Our own writes wake nobody here, so it asks the store again."""
+        pulse, read_at = store.call("pulse"), uptime()
+        has_queue = pulse["has_queue"] and self._limits.concurrency > 0
+        has_messages = pulse["has_due_notifications"]
+        if (has_queue and not before["has_queue"]) or has_messages > before["has_due_notifications"]:
             return 0
-        until_due = ((pulse["due_at_ms"] or 0) - pulse["now_ms"]) / 1000
-        return until_due if 0 < until_due < _TICK_SECONDS else _TICK_SECONDS
+        now_ms = pulse["now_ms"]
+        due_ms = (pulse[name] for name in _DUE_TIMES)
+        pauses = [(each - now_ms) / 1000 for each in due_ms if each and each > before["now_ms"]]
+        timers = (
+            self._next_round_at,
+            self._start_runs_at,
+            self._runner.renew_at,
+            self._puller.look_at,
+            self._backups.look_at,
+            *self._notifier.timers,
+        )
+        pauses += (each - read_at for each in timers if each > self.turned_at)
+        parts = (self._scheduler, self._runner, self._puller, self._backups, self._libraries)
+        if (
+            has_queue
+            or has_messages
+            or has_chores
+            or pulse["edits"] != before["edits"]
+            or pulse["has_ending_lease"]
+            or (pulse["due_at_ms"] or math.inf) <= pulse["now_ms"]
+            or self._session.has_written
+            or any(part.is_waiting for part in (*parts, self._checkpoint))
+        ):
+            pauses.append(_SOON_SECONDS)
+        return max(min(pauses, default=_SOON_SECONDS), 0)
 
     def _most_at_once(self, store: Store) -> int:
         """A Project's setting may ask for more than the default. The store keeps it to fewer."""
@@ -217,7 +261,7 @@ class Dispatcher:
             step = (pulse["now_ms"] - before.now_ms) / 1000 - elapsed
             self._has_seen_a_step |= abs(step) > _STEP_SECONDS
             # An answer that was long on its way shows an old time.
-            if abs(step) > _STEP_SECONDS and elapsed < _STEP_SECONDS:
+            if abs(step) > _STEP_SECONDS and uptime() - self.turned_at < _STEP_SECONDS:
                 self._say(
                     f"clock_stepped: The clock moved by {step:+,.0f} s, or the machine slept."
                 )

@@ -44,6 +44,11 @@ class LibraryOrders:
         # A restart or a new mirror may have mended the cause, so each gets a try, due or not.
         self._tried: set[_Order] = set()
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether an installation is under way, or the next may begin."""
+        return self._job is not None or not self._look_at
+
     def step(self, store: Store, *, has_edits: bool) -> None:
         has_ended = self._job and self._job.process.poll() is not None
         if has_edits or has_ended or uptime() >= self._look_at:

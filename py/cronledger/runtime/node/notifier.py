@@ -44,6 +44,11 @@ class Notifier:
         self._failing: set[tuple[str, str]] = set()  # by Project and channel
         self._claim_at = self._note_at = self._resume_at = 0.0
 
+    @property
+    def timers(self) -> tuple[float, ...]:
+        """The uptimes until which it has put something off."""
+        return self._claim_at, self._note_at, self._resume_at
+
     def step(self, store: Store, pulse: Row) -> bool:
         """Whether it wrote. A refusal here must not slow the scheduler, so it is not raised."""
         if uptime() < self._resume_at:

@@ -23,22 +23,27 @@ class Puller:
         self._going: dict[_Key, tuple[subprocess.Popen[bytes], int]] = {}
         # Where a process of ours failed: the attempt that it was to follow, and when to try again.
         self._failed: dict[_Key, tuple[int, float]] = {}
-        self._look_at = 0.0
+        self.look_at = 0.0
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a pull is under way."""
+        return bool(self._going)
 
     def step(self, store: Store, now_ms: int, *, has_edits: bool) -> None:
-        if self._reap() or has_edits or uptime() >= self._look_at:
-            self._look_at = uptime() + _LOOK_SECONDS
+        if self._reap() or has_edits or uptime() >= self.look_at:
+            self.look_at = uptime() + _LOOK_SECONDS
             for subscription in list(store.rows("pull_schedules")):
                 wait = self._seconds_until_due(subscription, now_ms)
                 if subscription["retry_at_ms"]:
                     wait = min(wait, (subscription["retry_at_ms"] - now_ms) / 1000)
                 if wait > 0:
-                    self._look_at = min(self._look_at, uptime() + wait)
+                    self.look_at = min(self.look_at, uptime() + wait)
                 else:
                     self._start(subscription)
 
     def look_soon(self) -> None:
-        self._look_at = 0
+        self.look_at = 0
 
     def finish(self) -> None:
         """One that is cut off is made again by the next node."""

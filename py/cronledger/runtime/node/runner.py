@@ -73,6 +73,15 @@ class Runner:
     def is_busy(self) -> bool:
         return bool(self._held)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a run waits for a checkout, or an ending for its log or for the store."""
+        return any(held.waiting_since or held.ending for held in self._held.values())
+
+    @property
+    def renew_at(self) -> float:
+        return self._renewed_at + _RENEW_SECONDS if self._held else 0
+
     def renew_soon(self) -> None:
         self._renewed_at = 0
 
@@ -206,4 +215,5 @@ class Runner:
         held.ended_at, held.ending = uptime(), ending
         if not (held.log and held.log.check):  # or its findings may yet change the ending
             self._on_end(held.run, ending)
-        self._node.work_wakeup.wake()
+        if held.is_ready_to_report:  # or else the log writer wakes it
+            self._node.work_wakeup.wake()

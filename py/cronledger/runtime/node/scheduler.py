@@ -79,6 +79,11 @@ class Scheduler:
         self._has_reached_all = True
         self._locked_since: dict[str, float] = {}  # by Project
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether new triggers are still to be planned, as when they were locked."""
+        return self._planned_up_to is not None or self._edits_seen is None
+
     def join(self, store: Store, troubles: list[str]) -> None:
         """After an absence. A server knows whether another node has served meanwhile."""
         since_ms = self.say_we_are_here(store, troubles)
