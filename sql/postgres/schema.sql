@@ -4319,14 +4319,16 @@ $_$;
 COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'This routine ends a node''s attempt to pull. Another login that finds the node dead can only end it as cut off, and only if it may pull in that Project itself.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+#variable_conflict use_column
+begin
     update runs
     set state = $3, reason = $4, exit_code = $5,
         finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
@@ -5381,18 +5383,20 @@ end $_$;
 COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone would let one commit after a revocation.';
 
 CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
-    LANGUAGE sql
+    LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     SET enable_seqscan TO 'off'
     AS $$
+#variable_conflict use_column
+begin
     -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
-    select array(
+    return array(
         select task_key from tasks
         where task_key = any (task_keys)
           and project_id = any (array(select project_id from projects for share skip locked))
         for no key update skip locked
     );
-$$;
+end $$;
 
 COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'This routine locks those of the given tasks that nobody else has locked, and returns their keys.';
 
@@ -7735,10 +7739,14 @@ end $$;
 COMMENT ON FUNCTION ql3.refuse_change() IS 'This guard refuses the statement. The error is the trigger''s argument, or else TABLE_append_only.';
 
 CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
-    select end_requests_of_lost_logins();
+#variable_conflict use_column
+begin
+    perform end_requests_of_lost_logins();
     update runs set lease_until_ms = (table lease)
     where run_id in (
         select run_id from runs
@@ -7746,7 +7754,7 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
           and not stop_requested
         for update skip locked
     );
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
@@ -8334,10 +8342,14 @@ end $$;
 COMMENT ON FUNCTION ql3.runs_note_their_end() IS 'This trigger notes a run that has ended, or was settled with no start, for the next summary.';
 
 CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean, started_at_ms bigint)
-    LANGUAGE sql STABLE SECURITY DEFINER
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
-    select
+#variable_conflict use_column
+begin
+    return query select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
         labels_json::jsonb ->> 'cronledger/sandbox',
@@ -8356,7 +8368,7 @@ CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state t
         on task.task_key = run.task_key and task.revision = run.task_revision
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.runs_of_node(node text) IS 'This function lists the unfinished runs that this login''s node holds, with what it needs to start them.';
 
@@ -8989,6 +9001,8 @@ CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean, by_setti
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
 #variable_conflict use_column
 declare
@@ -9100,14 +9114,16 @@ $_$;
 COMMENT ON FUNCTION ql3.start_task(task text, project_id text) IS 'This routine starts the task with this id, number or name.';
 
 CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
-    AS $$
-    select record_decision(event_id, 'task.start', project_id, target);
-    select require_own_tasks(task_keys), require_own_followers(task_keys);
+    AS $_$
+#variable_conflict use_column
+begin
+    perform record_decision(event_id, 'task.start', project_id, target);
+    perform require_own_tasks(task_keys), require_own_followers(task_keys);
     -- Or a scheduler that queues the same task's boot run would fail.
-    select from current_authority join tasks using (project_id)
+    perform from current_authority join tasks using (project_id)
     where task_key = any (task_keys) order by task_key for no key update of tasks;
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
@@ -9119,9 +9135,9 @@ CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, tas
     on conflict (task_key) where state = 'queued' and node is null
     -- Not null, or the time that it has waited would look like a stalled queue.
     do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
-    select note_tasks(event_id, task_keys);
-    select * from audit_events where event_id = start_tasks.event_id;
-$$;
+    perform note_tasks(event_id, task_keys);
+    return (select event from audit_events as event where event_id = $1);
+end $_$;
 
 COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, or ends the delay of the one that is waiting.';
 

@@ -1446,6 +1446,23 @@ comment on view attributed_events is
     'This view shows each event under the subject whose act it is. What a node does for a `ql` line '
     'is the run''s act, though the policy judged the node or the user of `task run`.';
 
+create or replace function lock_tasks(task_keys bigint[]) returns bigint[]
+language plpgsql set search_path = ql3, pg_temp set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
+    return array(
+        select task_key from tasks
+        where task_key = any (task_keys)
+          and project_id = any (array(select project_id from projects for share skip locked))
+        for no key update skip locked
+    );
+end $$;
+
+comment on function lock_tasks is
+    'This routine locks those of the given tasks that nobody else has locked, and returns their '
+    'keys.';
+
 create or replace function admit_runs(claims_json jsonb, serving_since_ms bigint) returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off
 set plan_cache_mode = force_custom_plan as $$
@@ -1503,6 +1520,30 @@ begin
     update clock_mark set latest_ms = now_ms
     where exists (select from clock_mark where latest_ms < now_ms - 1000 for update skip locked);
     return settled;
+end $$;
+
+create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+begin
+    perform record_decision(event_id, 'task.start', project_id, target);
+    perform require_own_tasks(task_keys), require_own_followers(task_keys);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    perform from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    -- Not null, or the time that it has waited would look like a stalled queue.
+    do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
+    perform note_tasks(event_id, task_keys);
+    return (select event from audit_events as event where event_id = $1);
 end $$;
 
 comment on function clock_mark_guard is
@@ -1965,7 +2006,10 @@ comment on function prune_listed_runs is
 create function start_runs(
     node text, most integer, shared boolean, by_settings boolean default false
 ) returns void
-language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+-- Planning takes far longer than the work. A plan that is kept may have been made while `runs` was
+-- empty, so it must use the indexes all the same.
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 #variable_conflict use_column
 declare
     now_ms bigint := (table clock);
@@ -2067,6 +2111,75 @@ end $$;
 comment on function start_runs is
     'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. '
     'With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
+
+create function runs_of_node(node text)
+returns table (
+    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
+    project_id text, task_id text, spec_json text, number bigint, sandbox text,
+    sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean,
+    started_at_ms bigint
+)
+language plpgsql stable security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    return query select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        (
+            select pattern from task_patterns
+            where task_key = run.task_key and revision = run.task_revision
+        ),
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        ),
+        started_at_ms
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+end $$;
+
+comment on function runs_of_node is
+    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
+    'start them.';
+
+create or replace function renew_leases(node text) returns void
+language plpgsql security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    perform end_requests_of_lost_logins();
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+          and not stop_requested
+        for update skip locked
+    );
+end $$;
+
+comment on function renew_leases is
+    'This routine extends the lease of each unfinished run that this login''s node holds. It '
+    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
+
+create or replace function finish_run(run_id bigint, node text, state text, reason text, exit_code integer)
+returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    update runs
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
+    where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
+end $$;
+
+comment on function finish_run is
+    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 comment on function leave_schedulers is
     'This routine takes this login''s node off the list of schedulers.';
@@ -5832,32 +5945,6 @@ from environments join run_acts using (audit_key);
 comment on view environments_by_tasks is
     'This view shows which task added each version of the Envs that a run added.';
 
-comment on function lock_tasks is
-    'This routine locks those of the given tasks that nobody else has locked, and returns their '
-    'keys.';
-
-create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
-returns audit_events
-language sql security definer set search_path = ql3, pg_temp set jit = off as $$
-    select record_decision(event_id, 'task.start', project_id, target);
-    select require_own_tasks(task_keys), require_own_followers(task_keys);
-    -- Or a scheduler that queues the same task's boot run would fail.
-    select from current_authority join tasks using (project_id)
-    where task_key = any (task_keys) order by task_key for no key update of tasks;
-    insert into runs (
-        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
-    )
-    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
-    from current_authority join tasks using (project_id), clock
-    where task_key = any (task_keys)
-    order by task_key
-    on conflict (task_key) where state = 'queued' and node is null
-    -- Not null, or the time that it has waited would look like a stalled queue.
-    do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
-    select note_tasks(event_id, task_keys);
-    select * from audit_events where event_id = start_tasks.event_id;
-$$;
-
 comment on function locked_projects is
     'This function lists the Projects whose rows another transaction has locked for a write.';
 
@@ -6013,25 +6100,6 @@ select
         select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
     ) as has_ending_lease
 from clock, clock_mark;
-
-create or replace function renew_leases(node text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select end_requests_of_lost_logins();
-    update runs set lease_until_ms = (table lease)
-    where run_id in (
-        select run_id from runs
-        where finished_at_ms is null and node = $1 and node_login = session_user
-          and not stop_requested
-        for update skip locked
-    );
-$$;
-
-comment on function renew_leases is
-    'This routine extends the lease of each unfinished run that this login''s node holds. It '
-    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
-
-comment on function finish_run is
-    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 create or replace function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -8698,39 +8766,6 @@ where place <= 64;
 comment on view oldest_runs_of_projects is
     'This view lists the oldest queued runs of each Project, if one has a limit. The long queue '
     'of a Project that is at its limit must not hide the runs of the others.';
-
-create function runs_of_node(node text)
-returns table (
-    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
-    project_id text, task_id text, spec_json text, number bigint, sandbox text,
-    sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean,
-    started_at_ms bigint
-)
-language sql stable security definer set search_path = ql3, pg_temp as $$
-    select
-        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
-        (select number from task_numbers where task_key = run.task_key), sandbox,
-        labels_json::jsonb ->> 'cronledger/sandbox',
-        (
-            select pattern from task_patterns
-            where task_key = run.task_key and revision = run.task_revision
-        ),
-        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
-        (
-            select is_as_adopted from task_origins
-            where task_key = run.task_key and revision = run.task_revision
-        ),
-        started_at_ms
-    from runs as run
-    join task_revisions as task
-        on task.task_key = run.task_key and task.revision = run.task_revision
-    join execution_revisions using (execution_key)
-    where finished_at_ms is null and run.node = $1 and node_login = session_user;
-$$;
-
-comment on function runs_of_node is
-    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
-    'start them.';
 
 create view task_retries as
 select

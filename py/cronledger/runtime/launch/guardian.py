@@ -33,9 +33,18 @@ class Guardian:
         self, groups: Iterable[int], exclusive: Iterable[int] = (), seconds: int = 86400
     ) -> None:
         """The exclusive groups are killed unless it is told again within so many seconds."""
-        line = f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}\n"
+        self._send(f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}")
+
+    def expect(self, mark: str) -> None:
+        """Until `forget`, our death also kills each process with this NAME=VALUE in its variables."""
+        self._send(f"begin|{mark}")
+
+    def forget(self, mark: str) -> None:
+        self._send(f"end|{mark}")
+
+    def _send(self, line: str) -> None:
         with suppress(OSError):
-            os.write(self._line, line.encode())
+            os.write(self._line, f"{line}\n".encode())
 
     def close(self) -> None:
         os.close(self._line)

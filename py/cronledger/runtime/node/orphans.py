@@ -17,7 +17,7 @@ RUN_VARIABLE = "TASK_RUN"
 CUT_OFF = {"state": "failed", "commit_id": None, "error": "pull_was_cut_off"}
 
 
-def run_mark(node: str, run_id: int) -> str:
+def run_mark(node: str, run_id: int | str) -> str:
     """Every process of a run has this in its environment. No process id need be remembered."""
     return f"{node}/{run_id}"
 

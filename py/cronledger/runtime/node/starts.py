@@ -80,7 +80,8 @@ class Starts:
             sentence = "no scripts folder is known: name it with --scripts"
             raise CannotStart("scripts_folder_missing", sentence)
         project = self._project(store, run["project_id"], run["secret_ref"])
-        own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
+        mark = run_mark(self._node.name, run["run_id"])
+        own = {"ID": str(run["number"]), RUN_VARIABLE: mark}
         run_env = replace(
             project.run_env,
             variables=project.run_env.variables | own,
@@ -119,7 +120,7 @@ class Starts:
             version = secret_store.open(run["secret_ref"])
             check = OutputCheck(run["fail_on"], masked_remarks(version))
         log = Log(file, run_env.log_limit_bytes, masker, check)
-        watched, started = self._watch(launch, log, ended, is_exclusive=spec.overlap != "allow")
+        watched, started = self._watch(launch, mark, log, ended, is_exclusive=spec.overlap != "allow")
         return watched, log, started
 
     def note_missing_library(self, store: Store, run: Row, log: Log) -> None:
@@ -159,6 +160,8 @@ class Starts:
         if not (script := project.run_env.hooks.get(EXTRA)):
             return None
         run_env, spec = project.run_env.with_config_only(), spec_of_shell_text(script)
+        mark = run_mark(self._node.name, f"{project_id}/{EXTRA}")
+        run_env = replace(run_env, variables=run_env.variables | {RUN_VARIABLE: mark})
         secret_store = self._node_context.secret_store_of(store)
         masker = self._maskers.new(secret_store, row["secret_ref"], run_env.hooks, None)
 
@@ -178,7 +181,7 @@ class Starts:
 
         path.unlink(missing_ok=True)
         log = Log(open_log(path), run_env.log_limit_bytes, masker)
-        return self._watch(launch, log, ended, is_exclusive=False)[0]
+        return self._watch(launch, mark, log, ended, is_exclusive=False)[0]
 
     def _project(self, store: Store, project_id: str, secret_ref: str | None) -> ProjectSandboxes:
         """Runs that start within a second of each other share one reading."""
@@ -199,20 +202,23 @@ class Starts:
         return self._projects[project_id, secret_ref]
 
     def _watch(
-        self, launch: Callable[[_Streams], Started], log: Log, on_end: _OnEnd, *, is_exclusive: bool
+        self, launch: Callable[[_Streams], Started], mark: str, log: Log, on_end: _OnEnd, *, is_exclusive: bool
     ) -> tuple[Watched, Started]:
+        supervisor, entry = self._node.supervisor, f"{RUN_VARIABLE}={mark}"
         try:
-            self._node.supervisor.prepare()
+            supervisor.prepare(entry)
             started = launch(
                 {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
             )
         except BaseException:
+            supervisor.forget(entry)
             os.close(log.reading)
             os.close(log.writing)
             raise
         self._node.logs.add(log)
 
         def ended(ending: Ending) -> None:
+            supervisor.forget(entry)
             started.finish()
             if log.check and ending.state in ("cancelled", "lost"):
                 log.check.drop()

@@ -38,12 +38,18 @@ class Supervisor:
     def is_busy(self) -> bool:
         return bool(self._arriving or self._watched)
 
-    def prepare(self) -> None:
-        """Before a process is started, on the thread that starts it."""
+    def prepare(self, mark: str) -> None:
+        """Before a run is started, on the thread that starts it. The mark is in its variables."""
         if not (self._guardian and self._guardian.is_alive):
             former, self._guardian = self._guardian, Guardian()
             if former:
                 former.close()
+        self._guardian.expect(mark)
+
+    def forget(self, mark: str) -> None:
+        """The run has ended, or has not started. What it left in the background may live on."""
+        if self._guardian:
+            self._guardian.forget(mark)
 
     def add(self, watched: Watched) -> None:
         self._arriving.append(watched)

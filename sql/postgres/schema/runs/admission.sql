@@ -43,15 +43,17 @@ comment on view schedules is
     'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
 create function lock_tasks(task_keys bigint[]) returns bigint[]
-language sql set search_path = ql3, pg_temp set enable_seqscan = off as $$
+language plpgsql set search_path = ql3, pg_temp set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
     -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
-    select array(
+    return array(
         select task_key from tasks
         where task_key = any (task_keys)
           and project_id = any (array(select project_id from projects for share skip locked))
         for no key update skip locked
     );
-$$;
+end $$;
 comment on function lock_tasks is
     'This routine locks those of the given tasks that nobody else has locked, and returns their '
     'keys.';
@@ -165,11 +167,13 @@ comment on function request_run is 'Queues a run that only this node will start.
 
 create function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events
-language sql security definer set search_path = ql3, pg_temp set jit = off as $$
-    select record_decision(event_id, 'task.start', project_id, target);
-    select require_own_tasks(task_keys), require_own_followers(task_keys);
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+begin
+    perform record_decision(event_id, 'task.start', project_id, target);
+    perform require_own_tasks(task_keys), require_own_followers(task_keys);
     -- Or a scheduler that queues the same task's boot run would fail.
-    select from current_authority join tasks using (project_id)
+    perform from current_authority join tasks using (project_id)
     where task_key = any (task_keys) order by task_key for no key update of tasks;
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
@@ -181,9 +185,9 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     on conflict (task_key) where state = 'queued' and node is null
     -- Not null, or the time that it has waited would look like a stalled queue.
     do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
-    select note_tasks(event_id, task_keys);
-    select * from audit_events where event_id = start_tasks.event_id;
-$$;
+    perform note_tasks(event_id, task_keys);
+    return (select event from audit_events as event where event_id = $1);
+end $$;
 comment on function start_tasks is
     'Queues a run of each task, or ends the delay of the one that is waiting.';
 

@@ -127,7 +127,10 @@ comment on view scheduler_pulse is 'All that an idle scheduler reads.';
 create function start_runs(
     node text, most integer, shared boolean, by_settings boolean default false
 ) returns void
-language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+-- Planning takes far longer than the work. A plan that is kept may have been made while `runs` was
+-- empty, so it must use the indexes all the same.
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 #variable_conflict use_column
 declare
     now_ms bigint := (table clock);
@@ -236,8 +239,11 @@ returns table (
     sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean,
     started_at_ms bigint
 )
-language sql stable security definer set search_path = ql3, pg_temp as $$
-    select
+language plpgsql stable security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    return query select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
         labels_json::jsonb ->> 'cronledger/sandbox',
@@ -256,14 +262,17 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
         on task.task_key = run.task_key and task.revision = run.task_revision
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
-$$;
+end $$;
 comment on function runs_of_node is
     'This function lists the unfinished runs that this login''s node holds, with what it needs to '
     'start them.';
 
 create function renew_leases(node text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select end_requests_of_lost_logins();
+language plpgsql security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    perform end_requests_of_lost_logins();
     update runs set lease_until_ms = (table lease)
     where run_id in (
         select run_id from runs
@@ -271,19 +280,21 @@ language sql security definer set search_path = ql3, pg_temp as $$
           and not stop_requested
         for update skip locked
     );
-$$;
+end $$;
 comment on function renew_leases is
     'This routine extends the lease of each unfinished run that this login''s node holds. It '
     'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
 create function finish_run(run_id bigint, node text, state text, reason text, exit_code integer)
 returns void
-language sql security definer set search_path = ql3, pg_temp as $$
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
     update runs
     set state = $3, reason = $4, exit_code = $5,
         finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
-$$;
+end $$;
 comment on function finish_run is
     'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 

@@ -1,8 +1,11 @@
 # Kills a node's process groups when the node cannot: all of them when it dies, and those that must
 # not overlap when it has been silent for so long that another node may start their tasks.
 #
-# Each line from the node is watch|SECONDS|GROUPS THAT MUST NOT OVERLAP|ALL GROUPS. A node that is
-# paused reaps nothing, and a death is acted on at once, so no id here can have been reused.
+# The node sends watch|SECONDS|GROUPS THAT MUST NOT OVERLAP|ALL GROUPS. A node that is paused reaps
+# nothing, and a death is acted on at once, so no id here can have been reused.
+#
+# A node may die before it can name a new group. So it sends begin|MARK before it starts a run, and
+# end|MARK afterwards. The mark is an entry in the environment of each of the run's processes.
 
 # Kills these groups, the sessions that they lead, and all that their processes have started.
 kill_families() {
@@ -22,15 +25,29 @@ kill_families() {
     for stat in $ids; do kill -KILL -- "-$stat" "$stat"; done
 }
 
+kill_marked() {
+    local file entry found=
+    for file in /proc/[0-9]*/environ; do
+        while IFS= read -r -d '' entry; do
+            [[ $entry == ?*=* && $marks == *"|$entry|"* ]] && found="$found ${file//[!0-9]/}"
+        done <"$file"
+    done
+    [ "$found" ] && kill_families $found
+}
+
 trap '' HUP INT TERM
-seconds=86400 exclusive= all=
+seconds=86400 exclusive= all= marks=
 while :; do
-    IFS='|' read -r -t "$seconds" first_word next_seconds next_exclusive next_all
+    IFS='|' read -r -t "$seconds" first_word second_word next_exclusive next_all
     case $? in
         0)
+            case $first_word in
+                begin) marks="$marks|$second_word|" ;;
+                end) marks=${marks/"|$second_word|"/} ;;
+            esac
             # The deadline can fall in the middle of a line, whose end is then read by itself.
             [ "$first_word" = watch ] || continue
-            seconds=$next_seconds exclusive=$next_exclusive all=$next_all
+            seconds=$second_word exclusive=$next_exclusive all=$next_all
             # With nothing to kill, a deadline could only cost a line, and leave the list stale.
             [ "$exclusive" ] || seconds=86400
             ;;
@@ -39,3 +56,5 @@ while :; do
     esac
 done
 [ "$all" ] && kill_families $all
+# A process shows its mark only once it has become its program.
+[ "$marks" ] && { kill_marked; sleep 1; kill_marked; }
