@@ -8064,7 +8064,13 @@ begin
     where runs.run_id = run_queue.run_id and verdict in ('cancel', 'skip');
     update runs set stop_requested = true
     where state = 'running' and finished_at_ms is null and not stop_requested
-      and task_key in (select task_key from run_queue where verdict = 'replace');
+      and iif(  -- each look at the queue judges all of it again, and this one is seldom needed
+          exists (
+              select 1 from runs as waiting indexed by live_runs
+              where task_key = runs.task_key and state = 'queued' and finished_at_ms is null
+          ),
+          task_key in (select task_key from run_queue where verdict = 'replace'), false
+      );
 
     update runs
     set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,

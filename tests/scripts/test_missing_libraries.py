@@ -9,9 +9,10 @@ from collections import defaultdict
 import pytest
 
 from cronledger.cli.common.global_options import GlobalOptions
-from cronledger.cli.runtime.first_start import FirstStart, setup_of
+from cronledger.cli.runtime.first_start import setup_of
 from cronledger.model.libraries import last_missing_module
 from cronledger.runtime.launch.environment import search_paths
+from cronledger.upkeep.first_start import FirstStart
 from tests.support.console_client import P
 from tests.support.serving import add, problems, until, wait_for
 

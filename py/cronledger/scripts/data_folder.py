@@ -20,6 +20,33 @@ from cronledger.runtime.sandbox.users import give
 _MOVED_OUT = "cronledger-data-"  # begins the name of the folder that then holds the data folder
 
 
+class ScriptsFolders:
+    """Finds each Project's scripts folder. `named` is that of --scripts, for every Project."""
+
+    def __init__(self, home: Home, named: Path | None, account: pwd.struct_passwd | None) -> None:
+        self._home, self._named, self._account = home, named, account
+        self._provided: set[tuple[str, Path | None]] = set()
+
+    def find(self, project_id: str) -> Path | None:
+        return self._named or self._home.scripts_folder(project_id)
+
+    def provide(self, project_id: str) -> Path | None:
+        """Finds the folder, which it first makes or moves if need be."""
+        if (key := (project_id, self.find(project_id))) not in self._provided:
+            provide_data_folder(self._home, project_id, self._named, self._account)
+            self._provided.add(key)
+        scripts = self.find(project_id)
+        # With no folder at all, the tasks that need no script still run.
+        is_out_of_reach = self._account and self.is_in_the_home(project_id)
+        if scripts and is_out_of_reach and is_unused(self._home, project_id, scripts):
+            return None
+        return scripts
+
+    def is_in_the_home(self, project_id: str) -> bool:
+        scripts = self.find(project_id)
+        return bool(scripts and scripts.is_relative_to(self._home.path.absolute()))
+
+
 def is_own(home: Home, project_id: str, scripts: Path) -> bool:
     """Whether cronledger chose this folder, and not the owner."""
     is_moved_out = scripts.parent.parent.name.startswith(_MOVED_OUT)

@@ -194,7 +194,9 @@ class PostgresStore(Store):
         """Whether another session has sent a NOTIFY since the last call. It does not wait."""
         with self.refusing():
             self.connection.pgconn.consume_input()
-            self._senders.update(each.be_pid for each in iter(self.connection.pgconn.notifies, None))
+            self._senders.update(
+                each.be_pid for each in iter(self.connection.pgconn.notifies, None)
+            )
         senders, self._senders = self._senders, set()
         return bool(senders - {self._backend_pid})
 

@@ -1,6 +1,7 @@
 """What `serve` does about a store that is missing, empty or new."""
 
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +18,15 @@ from cronledger.store.connect import connect
 from cronledger.store.location import engine_of, exists, path_of
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_migrated
+from cronledger.upkeep.plain_copies import panel_beside
 
 # A home with any of these has had a store. `init` makes the store's file before all of them.
 _SIGNS_OF_A_STORE = ("keyrings/*", "credentials/*", "secrets/*", "logs/*", "*.sqlite*")
+_CONSOLE_MARK = "serves-console"  # an empty file in a home that a bare `serve` has set up
+_NO_PROJECT = (
+    "warning: the store has no Project, and this node does not set it up: {cause} Check --db, or"
+    " run `cronledger init` or `adopt` with a login that has ql3_admin."
+)
 
 
 class Setup(NamedTuple):
@@ -28,6 +35,55 @@ class Setup(NamedTuple):
     user: str | None
     project_id: str
     scripts: Path | None  # if the owner has named the folder
+
+
+@dataclass
+class FirstStart:
+    """What `serve` has found and done before it listens, and the lines that tell of it."""
+
+    setup: Setup
+    stage: Stage | None = None
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def serves_the_console_unasked(self) -> bool:
+        return (self.setup.home.path / _CONSOLE_MARK).exists()
+
+    def prepare(self, *, has_addresses: bool) -> None:
+        """Sets up an empty home. With no --listen, that home serves its console from now on."""
+        setup = self.setup
+        self.stage = stage_of(setup)
+        if self.stage == "empty":
+            self._set_up()
+            if self.stage != "empty" and not has_addresses:
+                (setup.home.path / _CONSOLE_MARK).touch(0o600)
+        elif self.stage == "new":
+            with suppress(Refusal):  # a node needs no credential, and no role but its own
+                finish_setting_up(setup)
+        scripts = setup.scripts or setup.home.scripts_folder(setup.project_id)
+        if self.stage == "new" and (data := panel_beside(scripts)):
+            self.lines.append(
+                f"There is a panel in {data}, and none of its tasks runs here yet."
+                f" `cronledger adopt {data}` brings them. Then stop the panel."
+            )
+
+    def _set_up(self) -> None:
+        setup = self.setup
+        if engine_of(setup.location) == "postgres" and has_had_a_store(setup.home):
+            self.lines.append(_NO_PROJECT.format(cause="Its home has the keys of another store."))
+            return
+        try:
+            user, _, scripts = set_up(setup)
+        except Refusal as refusal:
+            if refusal.code != "database_role_missing":
+                raise
+            self.lines.append(_NO_PROJECT.format(cause=refusal.sentence))
+            return
+        self.stage = "new"
+        self.lines.append(
+            f"created: Project {setup.project_id}, for the user {user}."
+            f" The home is {setup.home.path}; the scripts go in {scripts}."
+        )
 
 
 def stage_of(setup: Setup) -> Stage | None:

@@ -3,8 +3,8 @@
 import os
 import pwd
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,7 +18,7 @@ from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.run_as import account_to_run_as, can_call_task
 from cronledger.sandboxes.judging import judge_grants
-from cronledger.scripts.data_folder import is_unused, provide_data_folder
+from cronledger.scripts.data_folder import ScriptsFolders
 from cronledger.store.base import Role
 from cronledger.store.location import engine_of, exists
 from cronledger.store.policy import Actor, may
@@ -42,17 +42,19 @@ def node_context_of(
     account = account_to_run_as(run_as, home) if run_as else None
     if warns and account and not can_call_task(account):
         warn(f"{run_as} cannot run {sys.executable}, so `task` fails in shell lines.")
-    scripts_of = _providing(options, account)
+    folders = _scripts_folders(options, account)
     if warns and account:
         for project_id in home.scripts_folders():
-            scripts_of(project_id)  # which moves the home's own folder out, if that can be done
-            if _is_in_the_home(options, project_id):
+            folders.provide(
+                project_id
+            )  # which moves the home's own folder out, if that can be done
+            if folders.is_in_the_home(project_id):
                 warn(
                     f"{run_as} cannot read {options.scripts_folder(project_id)}. Move the folder"
                     f" around it out of the home, and name the new place with"
                     f" `cronledger init --project {project_id} --scripts DIR`."
                 )
-    context = NodeContext(home, options.secret_store, scripts_of, account)
+    context = NodeContext(home, options.secret_store, folders.provide, account)
     context = context._replace(
         judge_grants=partial(judge_grants, context), places_pulled_by=_places_pulled_by
     )
@@ -67,37 +69,14 @@ def provided_scripts(
     options: GlobalOptions, actor: Actor, account: pwd.struct_passwd | None = None
 ) -> Path | None:
     """For a command that has no NodeContext. A mistyped Project gets no folder."""
-    find = _providing(options, account) if may(actor, "task.read") else options.scripts_folder
+    folders = _scripts_folders(options, account)
+    find = folders.provide if may(actor, "task.read") else folders.find
     return find(actor.project_id)
 
 
-def _providing(
-    options: GlobalOptions, account: pwd.struct_passwd | None
-) -> Callable[[str], Path | None]:
-    """Finds a Project's scripts folder, which it first makes or moves if need be."""
-    home = options.home_folder
-
-    @cache
-    def provide(project_id: str, found: Path | None) -> None:
-        provide_data_folder(home, project_id, found if options.scripts else None, account)
-
-    def scripts_of(project_id: str) -> Path | None:
-        provide(project_id, options.scripts_folder(project_id))
-        scripts = options.scripts_folder(project_id)
-        # With no folder at all, the tasks that need no script still run.
-        is_out_of_reach = account and _is_in_the_home(options, project_id)
-        return (
-            None
-            if scripts and is_out_of_reach and is_unused(home, project_id, scripts)
-            else scripts
-        )
-
-    return scripts_of
-
-
-def _is_in_the_home(options: GlobalOptions, project_id: str) -> bool:
-    scripts = options.scripts_folder(project_id)
-    return bool(scripts and scripts.is_relative_to(options.home_folder.path.absolute()))
+def _scripts_folders(options: GlobalOptions, account: pwd.struct_passwd | None) -> ScriptsFolders:
+    named = options.scripts_folder(options.project_id) if options.scripts else None
+    return ScriptsFolders(options.home_folder, named, account)
 
 
 def _places_pulled_by(line: str) -> list[str]:

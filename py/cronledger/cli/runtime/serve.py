@@ -11,7 +11,7 @@ from cronledger.cli.common.node_context import (
     run_as_option,
     with_own_connections,
 )
-from cronledger.cli.runtime.first_start import FirstStart, setup_of
+from cronledger.cli.runtime.first_start import setup_of, way_in
 from cronledger.cli.runtime.listening import (
     Listener,
     gateway_of,
@@ -25,6 +25,7 @@ from cronledger.runtime.node.dispatcher import Limits
 from cronledger.runtime.node.heap import share_one_heap
 from cronledger.runtime.node.serve import Server, default_concurrency
 from cronledger.store.base import Role
+from cronledger.upkeep.first_start import FirstStart
 from cronledger.web.address import Address, Network, parse_network
 
 
@@ -99,7 +100,7 @@ def serve(
         listener = listen(public, addresses, proxies)
     elif start.serves_the_console_unasked:
         listener = listen_unasked(public, proxies)
-    lines += listener.lines + start.way_in(listener.bound, has_passwords=listener.has_passwords)
+    lines += listener.lines + way_in(start, listener.bound, has_passwords=listener.has_passwords)
     server = Server(
         lambda: opened(options, Role.RUNTIME),
         gateway.node_context,

@@ -36,7 +36,7 @@ class Guardian:
         self._send(f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}")
 
     def expect(self, mark: str) -> None:
-        """Until `forget`, our death also kills each process with this NAME=VALUE in its variables."""
+        """Until `forget`, our death also kills each process that has this NAME=VALUE."""
         self._send(f"begin|{mark}")
 
     def forget(self, mark: str) -> None:

@@ -197,25 +197,35 @@ class Dispatcher:
         return 0 if has_settled else self._pause(store, pulse, has_chores=has_expired)
 
     def _pause(self, store: Store, before: Row, *, has_chores: bool) -> float:
-        """How long nothing falls due. Our own writes wake nobody here, so it asks the store again."""
-        pulse, read_at = store.call("pulse"), uptime()
+        """How long to sleep. Our own writes do not wake us, so it reads the pulse again."""
+        pulse, read_at = before, self.turned_at
+        if not before["has_queue"]:  # with a queue it soon looks again anyway
+            pulse, read_at = store.call("pulse"), uptime()
         has_queue = pulse["has_queue"] and self._limits.concurrency > 0
         has_messages = pulse["has_due_notifications"]
-        if (has_queue and not before["has_queue"]) or has_messages > before["has_due_notifications"]:
+        if (has_queue and not before["has_queue"]) or has_messages > before[
+            "has_due_notifications"
+        ]:
             return 0
-        now_ms = pulse["now_ms"]
         due_ms = (pulse[name] for name in _DUE_TIMES)
-        pauses = [(each - now_ms) / 1000 for each in due_ms if each and each > before["now_ms"]]
+        instants = [
+            read_at + (each - pulse["now_ms"]) / 1000
+            for each in due_ms
+            if each and each > before["now_ms"]
+        ]
+        instants.append(self._next_round_at)
         timers = (
-            self._next_round_at,
             self._start_runs_at,
             self._runner.renew_at,
             self._puller.look_at,
             self._backups.look_at,
             *self._notifier.timers,
         )
-        pauses += (each - read_at for each in timers if each > self.turned_at)
-        parts = (self._scheduler, self._runner, self._puller, self._backups, self._libraries)
+        instants += (each for each in timers if each > self.turned_at)
+        has_a_child = self._limits.concurrency and any(
+            part.is_waiting
+            for part in (self._puller, self._backups, self._libraries, self._checkpoint)
+        )
         if (
             has_queue
             or has_messages
@@ -224,10 +234,12 @@ class Dispatcher:
             or pulse["has_ending_lease"]
             or (pulse["due_at_ms"] or math.inf) <= pulse["now_ms"]
             or self._session.has_written
-            or any(part.is_waiting for part in (*parts, self._checkpoint))
+            or self._scheduler.is_waiting
+            or self._runner.is_waiting
+            or has_a_child
         ):
-            pauses.append(_SOON_SECONDS)
-        return max(min(pauses, default=_SOON_SECONDS), 0)
+            instants.append(uptime() + _SOON_SECONDS)
+        return max(min(instants) - uptime(), 0)
 
     def _most_at_once(self, store: Store) -> int:
         """A Project's setting may ask for more than the default. The store keeps it to fewer."""

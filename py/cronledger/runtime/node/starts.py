@@ -120,7 +120,9 @@ class Starts:
             version = secret_store.open(run["secret_ref"])
             check = OutputCheck(run["fail_on"], masked_remarks(version))
         log = Log(file, run_env.log_limit_bytes, masker, check)
-        watched, started = self._watch(launch, mark, log, ended, is_exclusive=spec.overlap != "allow")
+        watched, started = self._watch(
+            launch, mark, log, ended, is_exclusive=spec.overlap != "allow"
+        )
         return watched, log, started
 
     def note_missing_library(self, store: Store, run: Row, log: Log) -> None:
@@ -202,7 +204,13 @@ class Starts:
         return self._projects[project_id, secret_ref]
 
     def _watch(
-        self, launch: Callable[[_Streams], Started], mark: str, log: Log, on_end: _OnEnd, *, is_exclusive: bool
+        self,
+        launch: Callable[[_Streams], Started],
+        mark: str,
+        log: Log,
+        on_end: _OnEnd,
+        *,
+        is_exclusive: bool,
     ) -> tuple[Watched, Started]:
         supervisor, entry = self._node.supervisor, f"{RUN_VARIABLE}={mark}"
         try:
