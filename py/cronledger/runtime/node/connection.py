@@ -30,7 +30,9 @@ class StoreConnection:
         """`on_change` must close this process's other connections to the file."""
         self._connect, self._on_change = connect, on_change
         self.store: Store | None = None
+        self._former_store: Store | None = None  # also once it is closed
         self._stamp: _Stamp | None = None
+        self._is_replaced = False
         self._watch: PostgresWatch | SqliteWatch | None = None
         self._written_at: float | None = None  # while the WAL holds what the file lacks
 
@@ -39,9 +41,13 @@ class StoreConnection:
         return self._written_at is not None
 
     def open(self) -> Store:
+        # The stamp is taken first, so that a file which is replaced meanwhile does not pass for it.
+        former, stamp = self._stamp, _stamp_of(self._former_store)
         store = self._connect()
         store.call("limit_waits")
-        self.store, self._stamp = store, _stamp_of(store)
+        self.store = self._former_store = store
+        self._stamp = stamp or _stamp_of(store)
+        self._is_replaced |= bool(former and stamp and former[0] != stamp[0])
         try:
             if store.is_postgres:
                 self._watch = PostgresWatch(cast("PostgresStore", store))
@@ -69,15 +75,20 @@ class StoreConnection:
         wakeup.wait(min(seconds, _UNWATCHED_SECONDS))
         return None
 
-    def check_file(self) -> bool:
-        """Let go of a SQLite file that somebody has changed. Returns whether it is another file."""
+    def check_file(self) -> None:
+        """Let go of a SQLite file that somebody has changed."""
         if not (self.store and self._stamp) or (stamp := _stamp_of(self.store)) == self._stamp:
-            return False
+            return
         self._on_change()
         is_replaced = stamp is None or stamp[0] != self._stamp[0]
         if is_replaced and self.has_written:  # or those pages would be taken for the new file's
             self._empty_the_wal(self.store)
         self.close()
+        self._is_replaced |= is_replaced
+
+    def take_replacement(self) -> bool:
+        """Whether the store has become another file since the last call."""
+        is_replaced, self._is_replaced = self._is_replaced, False
         return is_replaced
 
     def end_tick(self, *, has_written: bool) -> None:
@@ -100,7 +111,7 @@ class StoreConnection:
             store.call("limit_waits")
 
 
-def _stamp_of(store: Store) -> _Stamp | None:
+def _stamp_of(store: Store | None) -> _Stamp | None:
     if isinstance(store, SqliteStore) and store.path:
         with suppress(OSError):
             found = os.stat(store.path)

@@ -249,13 +249,14 @@ class Dispatcher:
         return self._most
 
     def _store(self) -> Store:
-        if self._session.check_file():
-            self._say("store_replaced: The store's file was replaced. Going on with the new one.")
-            self._is_recovering = True
-            self._scheduler.note_downtime()
+        self._session.check_file()
         if self._session.store:
             return self._session.store
         store = self._session.open()
+        if self._session.take_replacement():
+            self._say("store_replaced: The store's file was replaced. Going on with the new one.")
+            self._is_recovering = True
+            self._scheduler.note_downtime()
         self._problems.serve_store(name_of(store))
         self._schema_seen, self._next_round_at = None, 0
         self._scheduler.plan_again()
