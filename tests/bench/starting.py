@@ -10,6 +10,7 @@ from statistics import median
 from tests.bench.api import COOKIE, ENVS, TASKS, Client, listening
 from tests.bench.measure import measure
 from tests.support.panels import make_panel
+from tests.support.serving import wait_for
 
 REQUESTS, SECONDS_APART = 7, 1.2  # in each round; the node is idle before each
 SCRIPT = """
@@ -42,7 +43,7 @@ def first_line(script, start, *arguments, **options):
     asked_ns = time.monotonic_ns()
     start(*arguments, **options)
     time.sleep(SECONDS_APART / 2)
-    at_ns, *words = began.read_text().split()
+    at_ns, *words = wait_for(lambda: began.exists() and began.read_text().split())
     return (int(at_ns) - asked_ns) / 1e6, words
 
 
