@@ -4326,14 +4326,16 @@ $_$;
 COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'This routine ends a node''s attempt to pull. Another login that finds the node dead can only end it as cut off, and only if it may pull in that Project itself.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+#variable_conflict use_column
+begin
     update runs
     set state = $3, reason = $4, exit_code = $5,
         finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
@@ -5390,18 +5392,20 @@ end $_$;
 COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone would let one commit after a revocation.';
 
 CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
-    LANGUAGE sql
+    LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     SET enable_seqscan TO 'off'
     AS $$
+#variable_conflict use_column
+begin
     -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
-    select array(
+    return array(
         select task_key from tasks
         where task_key = any (task_keys)
           and project_id = any (array(select project_id from projects for share skip locked))
         for no key update skip locked
     );
-$$;
+end $$;
 
 COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'This routine locks those of the given tasks that nobody else has locked, and returns their keys.';
 
@@ -7834,10 +7838,14 @@ end $$;
 COMMENT ON FUNCTION ql3.refuse_change() IS 'This guard refuses the statement. The error is the trigger''s argument, or else TABLE_append_only.';
 
 CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
-    select end_requests_of_lost_logins();
+#variable_conflict use_column
+begin
+    perform end_requests_of_lost_logins();
     update runs set lease_until_ms = (table lease)
     where run_id in (
         select run_id from runs
@@ -7845,7 +7853,7 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
           and not stop_requested
         for update skip locked
     );
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
@@ -8433,10 +8441,14 @@ end $$;
 COMMENT ON FUNCTION ql3.runs_note_their_end() IS 'This trigger notes a run that has ended, or was settled with no start, for the next summary.';
 
 CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean, started_at_ms bigint)
-    LANGUAGE sql STABLE SECURITY DEFINER
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
-    select
+#variable_conflict use_column
+begin
+    return query select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
         labels_json::jsonb ->> 'cronledger/sandbox',
@@ -8455,7 +8467,7 @@ CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state t
         on task.task_key = run.task_key and task.revision = run.task_revision
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.runs_of_node(node text) IS 'This function lists the unfinished runs that this login''s node holds, with what it needs to start them.';
 
@@ -9088,6 +9100,8 @@ CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean, by_setti
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
     AS $_$
 #variable_conflict use_column
 declare
@@ -9199,14 +9213,16 @@ $_$;
 COMMENT ON FUNCTION ql3.start_task(task text, project_id text) IS 'This routine starts the task with this id, number or name.';
 
 CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
-    AS $$
-    select record_decision(event_id, 'task.start', project_id, target);
-    select require_own_tasks(task_keys), require_own_followers(task_keys);
+    AS $_$
+#variable_conflict use_column
+begin
+    perform record_decision(event_id, 'task.start', project_id, target);
+    perform require_own_tasks(task_keys), require_own_followers(task_keys);
     -- Or a scheduler that queues the same task's boot run would fail.
-    select from current_authority join tasks using (project_id)
+    perform from current_authority join tasks using (project_id)
     where task_key = any (task_keys) order by task_key for no key update of tasks;
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
@@ -9218,9 +9234,9 @@ CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, tas
     on conflict (task_key) where state = 'queued' and node is null
     -- Not null, or the time that it has waited would look like a stalled queue.
     do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
-    select note_tasks(event_id, task_keys);
-    select * from audit_events where event_id = start_tasks.event_id;
-$$;
+    perform note_tasks(event_id, task_keys);
+    return (select event from audit_events as event where event_id = $1);
+end $_$;
 
 COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, or ends the delay of the one that is waiting.';
 
@@ -10144,6 +10160,16 @@ CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
     RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
 
 COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
+
+CREATE FUNCTION ql3.wake_nodes() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+    notify ql3_work;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.wake_nodes() IS 'This trigger wakes the nodes when its transaction commits. The message is empty, since any login may listen.';
 
 CREATE FUNCTION ql3.whole_copies_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -13808,7 +13834,9 @@ CREATE VIEW ql3.notification_pulse AS
     ((EXISTS ( SELECT
            FROM ql3.alerts
           WHERE (alerts.topic = ANY (ARRAY['queue_stalled'::text, 'disk_nearly_full'::text, 'hang'::text])))) OR (EXISTS ( SELECT
-           FROM ql3.hanging_runs))) AS has_conditions;
+           FROM ql3.hanging_runs))) AS has_conditions,
+    ( SELECT min(notifications.due_at_ms) AS min
+           FROM ql3.notifications) AS notification_due_at_ms;
 
 COMMENT ON VIEW ql3.notification_pulse IS 'This view has one row, which tells a node whether a notification is due and whether note_conditions has something to look at.';
 
@@ -17621,6 +17649,14 @@ CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((ne
 
 CREATE TRIGGER update_keeps_the_text BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((((new.project_id <> old.project_id) OR (new.channel <> old.channel) OR (new.kind <> old.kind)) OR ((new.state = 'queued'::text) AND ((new.title IS DISTINCT FROM old.title) OR (new.content IS DISTINCT FROM old.content))))) EXECUTE FUNCTION ql3.refuse_change('message_is_authorized');
 
+CREATE TRIGGER wake_nodes AFTER INSERT ON ql3.notifications FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes AFTER UPDATE OF newest_audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.wake_nodes();
+
+CREATE TRIGGER wake_nodes_to_stop AFTER UPDATE OF stop_requested, state ON ql3.runs FOR EACH ROW WHEN (((new.stop_requested > old.stop_requested) OR (new.state = 'lost'::text))) EXECUTE FUNCTION ql3.wake_nodes();
+
 ALTER TABLE ONLY ql3.role_bindings
     ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
 
@@ -18781,6 +18817,8 @@ GRANT ALL ON FUNCTION ql3.use_setup_link(event_id uuid, token text, stretching t
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.wake_nodes() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.whole_copies_guard() FROM PUBLIC;
 

@@ -1203,7 +1203,9 @@ select
         as has_due_notifications,
     exists (
         select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang')
-    ) or exists (select 1 from hanging_runs) as has_conditions;
+    ) or exists (select 1 from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications where due_at_ms is not null)
+        as notification_due_at_ms;
 
 -- This view shows the next notification for each channel that nobody is sending to. A task's
 -- notifications keep their order.
@@ -5805,7 +5807,13 @@ begin
     where runs.run_id = run_queue.run_id and verdict in ('cancel', 'skip');
     update runs set stop_requested = true
     where state = 'running' and finished_at_ms is null and not stop_requested
-      and task_key in (select task_key from run_queue where verdict = 'replace');
+      and iif(  -- each look at the queue judges all of it again, and this one is seldom needed
+          exists (
+              select 1 from runs as waiting indexed by live_runs
+              where task_key = runs.task_key and state = 'queued' and finished_at_ms is null
+          ),
+          task_key in (select task_key from run_queue where verdict = 'replace'), false
+      );
 
     update runs
     set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,

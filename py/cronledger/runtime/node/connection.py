@@ -3,10 +3,24 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice
+from cronledger.runtime.node.store_watch import PostgresWatch, SqliteWatch
+from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Store
 from cronledger.store.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from cronledger.store.postgres import PostgresStore
+
+_QUIET_SECONDS = 0.2  # after the last write, until the WAL is emptied
+_UNWATCHED_SECONDS = 0.25
+_NOT_WATCHED = (
+    "store_not_watched: The kernel cannot watch the store's file ({cause}), so this node looks for"
+    " work four times a second. Raise fs.inotify.max_user_instances and max_user_watches."
+)
 
 _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
@@ -16,38 +30,74 @@ class StoreConnection:
         """`on_change` must close this process's other connections to the file."""
         self._connect, self._on_change = connect, on_change
         self.store: Store | None = None
+        self._former_store: Store | None = None  # also once it is closed
         self._stamp: _Stamp | None = None
-        self._has_written = False
+        self._is_replaced = False
+        self._watch: PostgresWatch | SqliteWatch | None = None
+        self._written_at: float | None = None  # while the WAL holds what the file lacks
+
+    @property
+    def has_written(self) -> bool:
+        return self._written_at is not None
 
     def open(self) -> Store:
+        # The stamp is taken first, so that a file which is replaced meanwhile does not pass for it.
+        former, stamp = self._stamp, _stamp_of(self._former_store)
         store = self._connect()
         store.call("limit_waits")
-        self.store, self._stamp = store, _stamp_of(store)
+        self.store = self._former_store = store
+        self._stamp = stamp or _stamp_of(store)
+        self._is_replaced |= bool(former and stamp and former[0] != stamp[0])
+        try:
+            if store.is_postgres:
+                self._watch = PostgresWatch(cast("PostgresStore", store))
+            else:
+                self._watch = SqliteWatch(store, lambda: _stamp_of(store) != self._stamp)
+        except Refusal:
+            self.close()
+            raise
+        except OSError as error:
+            give_notice(_NOT_WATCHED.format(cause=error.strerror))
         return store
 
     def close(self) -> None:
-        store, self.store = self.store, None
+        store, watch, self.store, self._watch = self.store, self._watch, None, None
+        if watch:
+            watch.close()
         if store:
             store.connection.close()
 
-    def check_file(self) -> bool:
-        """Let go of a SQLite file that somebody has changed. Returns whether it is another file."""
+    def sleep(self, wakeup: Wakeup, seconds: float) -> None:
+        """Until the time is up, the thread is woken, or another connection has written."""
+        if self._watch:
+            with suppress(Refusal, OSError):  # the next tick meets the fault, and reports it
+                return self._watch.sleep(wakeup, seconds)
+        wakeup.wait(min(seconds, _UNWATCHED_SECONDS))
+        return None
+
+    def check_file(self) -> None:
+        """Let go of a SQLite file that somebody has changed."""
         if not (self.store and self._stamp) or (stamp := _stamp_of(self.store)) == self._stamp:
-            return False
+            return
         self._on_change()
         is_replaced = stamp is None or stamp[0] != self._stamp[0]
-        if is_replaced and self._has_written:  # or those pages would be taken for the new file's
+        if is_replaced and self.has_written:  # or those pages would be taken for the new file's
             self._empty_the_wal(self.store)
         self.close()
+        self._is_replaced |= is_replaced
+
+    def take_replacement(self) -> bool:
+        """Whether the store has become another file since the last call."""
+        is_replaced, self._is_replaced = self._is_replaced, False
         return is_replaced
 
     def end_tick(self, *, has_written: bool) -> None:
         """When work pauses, the store's own file is made whole, as whoever copies it expects."""
         if self.store and self._stamp:
             if has_written:
-                self._has_written = True
-            elif self._has_written:
-                self._has_written = not self._empty_the_wal(self.store)
+                self._written_at = uptime()
+            elif self._written_at and uptime() >= self._written_at + _QUIET_SECONDS:
+                self._written_at = None if self._empty_the_wal(self.store) else uptime()
             stamp = _stamp_of(self.store)
             if stamp and stamp[0] == self._stamp[0]:
                 self._stamp = stamp
@@ -61,7 +111,7 @@ class StoreConnection:
             store.call("limit_waits")
 
 
-def _stamp_of(store: Store) -> _Stamp | None:
+def _stamp_of(store: Store | None) -> _Stamp | None:
     if isinstance(store, SqliteStore) and store.path:
         with suppress(OSError):
             found = os.stat(store.path)
