@@ -5398,6 +5398,9 @@ CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
     AS $$
 #variable_conflict use_column
 begin
+    perform queue_for_projects(
+        array(select distinct project_id::text from tasks where task_key = any (task_keys))
+    );
     -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
     return array(
         select task_key from tasks
@@ -5430,6 +5433,7 @@ CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+    select queue_for_projects(array(select project_id::text from projects));
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
@@ -7547,6 +7551,19 @@ CREATE FUNCTION ql3.queue_facts(project_id text, kind text, detail text, facts_j
 $_$;
 
 COMMENT ON FUNCTION ql3.queue_facts(project_id text, kind text, detail text, facts_json jsonb) IS 'This routine is queue_notice for news whose words need more than one value.';
+
+CREATE FUNCTION ql3.queue_for_projects(project_ids text[]) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET lock_timeout TO '200ms'
+    AS $$
+begin
+    perform from projects where project_id = any (project_ids) order by project_id for share;
+exception when lock_not_available then
+    null;  -- a long write, which the caller skips
+end $$;
+
+COMMENT ON FUNCTION ql3.queue_for_projects(project_ids text[]) IS 'This routine waits briefly for its turn at the Projects. A node that only skipped what is locked would never get in between a stream of short writes.';
 
 CREATE FUNCTION ql3.queue_notice(project_id text, kind text, detail text) RETURNS void
     LANGUAGE sql
@@ -18532,6 +18549,8 @@ GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name te
 GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.queue_facts(project_id text, kind text, detail text, facts_json jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.queue_for_projects(project_ids text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) FROM PUBLIC;
 

@@ -1540,6 +1540,38 @@ comment on view attributed_events is
     'This view shows each event under the subject whose act it is. What a node does for a `ql` line '
     'is the run''s act, though the policy judged the node or the user of `task run`.';
 
+create function queue_for_projects(project_ids text[]) returns void
+language plpgsql set search_path = ql3, pg_temp set lock_timeout = '200ms' as $$
+begin
+    perform from projects where project_id = any (project_ids) order by project_id for share;
+exception when lock_not_available then
+    null;  -- a long write, which the caller skips
+end $$;
+
+comment on function queue_for_projects is
+    'This routine waits briefly for its turn at the Projects. A node that only skipped what is '
+    'locked would never get in between a stream of short writes.';
+
+create or replace function lock_tasks(task_keys bigint[]) returns bigint[]
+language plpgsql set search_path = ql3, pg_temp set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    perform queue_for_projects(
+        array(select distinct project_id::text from tasks where task_key = any (task_keys))
+    );
+    -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
+    return array(
+        select task_key from tasks
+        where task_key = any (task_keys)
+          and project_id = any (array(select project_id from projects for share skip locked))
+        for no key update skip locked
+    );
+end $$;
+
+comment on function lock_tasks is
+    'This routine locks those of the given tasks that nobody else has locked, and returns their '
+    'keys.';
+
 create or replace function admit_runs(claims_json jsonb, serving_since_ms bigint) returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off
 set plan_cache_mode = force_custom_plan as $$
@@ -1597,6 +1629,30 @@ begin
     update clock_mark set latest_ms = now_ms
     where exists (select from clock_mark where latest_ms < now_ms - 1000 for update skip locked);
     return settled;
+end $$;
+
+create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+begin
+    perform record_decision(event_id, 'task.start', project_id, target);
+    perform require_own_tasks(task_keys), require_own_followers(task_keys);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    perform from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    -- Not null, or the time that it has waited would look like a stalled queue.
+    do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
+    perform note_tasks(event_id, task_keys);
+    return (select event from audit_events as event where event_id = $1);
 end $$;
 
 comment on function clock_mark_guard is
@@ -2068,7 +2124,10 @@ comment on function prune_listed_runs is
 create function start_runs(
     node text, most integer, shared boolean, by_settings boolean default false
 ) returns void
-language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+-- Planning takes far longer than the work. A plan that is kept may have been made while `runs` was
+-- empty, so it must use the indexes all the same.
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 #variable_conflict use_column
 declare
     now_ms bigint := (table clock);
@@ -2170,6 +2229,75 @@ end $$;
 comment on function start_runs is
     'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. '
     'With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
+
+create function runs_of_node(node text)
+returns table (
+    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
+    project_id text, task_id text, spec_json text, number bigint, sandbox text,
+    sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean,
+    started_at_ms bigint
+)
+language plpgsql stable security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    return query select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        (
+            select pattern from task_patterns
+            where task_key = run.task_key and revision = run.task_revision
+        ),
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        ),
+        started_at_ms
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+end $$;
+
+comment on function runs_of_node is
+    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
+    'start them.';
+
+create or replace function renew_leases(node text) returns void
+language plpgsql security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+#variable_conflict use_column
+begin
+    perform end_requests_of_lost_logins();
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+          and not stop_requested
+        for update skip locked
+    );
+end $$;
+
+comment on function renew_leases is
+    'This routine extends the lease of each unfinished run that this login''s node holds. It '
+    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
+
+create or replace function finish_run(run_id bigint, node text, state text, reason text, exit_code integer)
+returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+begin
+    update runs
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
+    where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
+end $$;
+
+comment on function finish_run is
+    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 comment on function leave_schedulers is
     'This routine takes this login''s node off the list of schedulers.';
@@ -2481,6 +2609,17 @@ create view failed_states as
 select state from run_states where kind = 'failed';
 
 comment on view failed_states is 'This view lists the states that count as a failure.';
+
+create function wake_nodes() returns trigger
+language plpgsql as $$
+begin
+    notify ql3_work;
+    return null;
+end $$;
+
+comment on function wake_nodes is
+    'This trigger wakes the nodes when its transaction commits. The message is empty, since any '
+    'login may listen.';
 
 comment on table grant_revisions is
     'Each row gives a holder one thing, or withholds it. Each variable is judged once for each '
@@ -4903,6 +5042,17 @@ for each row when (new.task_count > 0) execute function change_sets_cancel_retri
 create trigger end_runs after insert on app_revisions
 for each row when (new.revision > 1) execute function revocations_end_runs();
 
+-- The nodes' own writes have no audit event.
+create trigger wake_nodes_to_start after insert on runs
+execute function wake_nodes();
+
+create trigger wake_nodes_to_stop after update of stop_requested, state on runs
+for each row when (new.stop_requested > old.stop_requested or new.state = 'lost')
+execute function wake_nodes();
+
+create trigger wake_nodes after insert on notifications
+for each row execute function wake_nodes();
+
 create trigger guard before insert on grant_revisions
 for each row execute function grant_revisions_guard();
 
@@ -5973,30 +6123,11 @@ left join run_acts as parent on parent.audit_key = run.audit_key;
 comment on view due_acts is
     'This view shows the row of run_acts that an event with a run as its subject must have.';
 
-comment on function lock_tasks is
-    'This routine locks those of the given tasks that nobody else has locked, and returns their '
-    'keys.';
-
-create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
-returns audit_events
-language sql security definer set search_path = ql3, pg_temp set jit = off as $$
-    select record_decision(event_id, 'task.start', project_id, target);
-    select require_own_tasks(task_keys), require_own_followers(task_keys);
-    -- Or a scheduler that queues the same task's boot run would fail.
-    select from current_authority join tasks using (project_id)
-    where task_key = any (task_keys) order by task_key for no key update of tasks;
-    insert into runs (
-        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
-    )
-    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
-    from current_authority join tasks using (project_id), clock
-    where task_key = any (task_keys)
-    order by task_key
-    on conflict (task_key) where state = 'queued' and node is null
-    -- Not null, or the time that it has waited would look like a stalled queue.
-    do update set delayed_until_ms = (table clock) where runs.delayed_until_ms > (table clock);
-    select note_tasks(event_id, task_keys);
-    select * from audit_events where event_id = start_tasks.event_id;
+create or replace function locked_projects() returns setof text
+language sql security definer set search_path = ql3, pg_temp as $$
+    select queue_for_projects(array(select project_id::text from projects));
+    select project_id from projects
+    where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
 
 comment on function locked_projects is
@@ -6150,25 +6281,6 @@ select
         select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
     ) as has_ending_lease
 from clock, clock_mark;
-
-create or replace function renew_leases(node text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    select end_requests_of_lost_logins();
-    update runs set lease_until_ms = (table lease)
-    where run_id in (
-        select run_id from runs
-        where finished_at_ms is null and node = $1 and node_login = session_user
-          and not stop_requested
-        for update skip locked
-    );
-$$;
-
-comment on function renew_leases is
-    'This routine extends the lease of each unfinished run that this login''s node holds. It '
-    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
-
-comment on function finish_run is
-    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 create or replace function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -7704,6 +7816,10 @@ execute function check_pattern();
 create trigger end_runs after insert on role_bindings
 for each row when (new.version > 1) execute function revocations_end_runs();
 
+-- Each allowed write moves this key: an edit, a start, a stop, a pull or an order of libraries.
+create trigger wake_nodes after update of newest_audit_key on projects
+for each row execute function wake_nodes();
+
 create trigger cancel_pull_retries after update of status on projects
 for each row execute function cancel_pull_retries();
 
@@ -8502,7 +8618,8 @@ select
         or exists (select from account_losses where told_key is null and not is_over)
         as has_due_notifications,
     exists (select from alerts where topic in ('queue_stalled', 'disk_nearly_full', 'hang'))
-        or exists (select from hanging_runs) as has_conditions;
+        or exists (select from hanging_runs) as has_conditions,
+    (select min(due_at_ms) from notifications) as notification_due_at_ms;
 
 comment on view notification_pulse is
     'This view has one row, which tells a node whether a notification is due and whether '
@@ -8741,39 +8858,6 @@ where place <= 64;
 comment on view oldest_runs_of_projects is
     'This view lists the oldest queued runs of each Project, if one has a limit. The long queue '
     'of a Project that is at its limit must not hide the runs of the others.';
-
-create function runs_of_node(node text)
-returns table (
-    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
-    project_id text, task_id text, spec_json text, number bigint, sandbox text,
-    sandbox_label text, fail_on text, had_more_words boolean, is_as_adopted boolean,
-    started_at_ms bigint
-)
-language sql stable security definer set search_path = ql3, pg_temp as $$
-    select
-        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
-        (select number from task_numbers where task_key = run.task_key), sandbox,
-        labels_json::jsonb ->> 'cronledger/sandbox',
-        (
-            select pattern from task_patterns
-            where task_key = run.task_key and revision = run.task_revision
-        ),
-        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
-        (
-            select is_as_adopted from task_origins
-            where task_key = run.task_key and revision = run.task_revision
-        ),
-        started_at_ms
-    from runs as run
-    join task_revisions as task
-        on task.task_key = run.task_key and task.revision = run.task_revision
-    join execution_revisions using (execution_key)
-    where finished_at_ms is null and run.node = $1 and node_login = session_user;
-$$;
-
-comment on function runs_of_node is
-    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
-    'start them.';
 
 create view task_retries as
 select

@@ -42,10 +42,24 @@ join trigger_revisions as pinning using (task_key, trigger_no, revision);
 comment on view schedules is
     'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
+create function queue_for_projects(project_ids text[]) returns void
+language plpgsql set search_path = ql3, pg_temp set lock_timeout = '200ms' as $$
+begin
+    perform from projects where project_id = any (project_ids) order by project_id for share;
+exception when lock_not_available then
+    null;  -- a long write, which the caller skips
+end $$;
+comment on function queue_for_projects is
+    'This routine waits briefly for its turn at the Projects. A node that only skipped what is '
+    'locked would never get in between a stream of short writes.';
+
 create function lock_tasks(task_keys bigint[]) returns bigint[]
 language plpgsql set search_path = ql3, pg_temp set enable_seqscan = off as $$
 #variable_conflict use_column
 begin
+    perform queue_for_projects(
+        array(select distinct project_id::text from tasks where task_key = any (task_keys))
+    );
     -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
     return array(
         select task_key from tasks
@@ -246,6 +260,7 @@ comment on function delay_runs is
 
 create function locked_projects() returns setof text
 language sql security definer set search_path = ql3, pg_temp as $$
+    select queue_for_projects(array(select project_id::text from projects));
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
