@@ -122,7 +122,17 @@ def test_a_variable_too_long_for_exec(cli, hook):
     adopt_all(cli, files, rows, [("WHO", f"{n:0700}") for n in range(200)])
     whole = [f"{199 if hook else 200} 0"]
     expected = [whole] * 4 + [["3 0"], ["1 0", "1 0"]]
-    assert [printed(cli, task) for task in range(1, 7)] == expected
+    assert [printed(cli, task)[1:] for task in range(1, 7)] == expected
+
+
+@pytest.mark.only("sqlite")
+def test_a_long_variable_is_named_and_node_still_starts_programs(cli):
+    script = """const { exec, execSync } = require("child_process");
+        console.log(process.env.WHO.length, `${execSync("echo ${#WHO} $FEW")}`.trim());
+        exec("echo ${#WHO} $FEW", (error, text) => console.log(error ?? text.trim()));"""
+    adopt_all(cli, {"scripts/a.js": script}, ["a.js"], [("FEW", "a"), *[("WHO", "x" * 47_000)] * 3])
+    note, *lines = printed(cli)
+    assert ("WHO is over 128 KiB" in note, lines) == (True, ["141002 0 a", "0 a"])
 
 
 def test_names_that_bash_keeps_to_itself_reach_a_script(cli):

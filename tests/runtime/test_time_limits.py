@@ -49,8 +49,24 @@ def test_extra_sh_and_the_rest_of_a_typed_line_have_a_limit(cli, data, serve):
 def test_a_line_has_the_limits_of_its_tasks_and_one_more():
     hours = {
         "task a.js | cat": 2,
+        "for n in 1 2; do echo $n; done; task a.js": 2,
+        "ls | xargs echo; task a.js": 2,
         "cd x && task a.js; task b.js": 3,
         "task -m 5h a.js;task -l -m '2h' b.js": 8,
         "task -m $LIMIT a.js; task -m 0 b.js; mytask -m 9h": 3,
     }
     assert {line: limit_of_line(line, 3_600_000) / 3_600_000 for line in hours} == hours
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "for n in 1 2 3; do task a.js desi WHO $n; done",
+        "until false\ndo\n  sleep 1\n  task a.js\ndone",
+        "one() { task a.js $1; }; one 1; one 2",
+        "ls *.js | xargs -n 1 task -m 1h",
+        "find . -name '*.js' -exec task {} ';'",
+    ],
+)
+def test_a_line_that_repeats_a_task_is_not_cut_short(line):
+    assert limit_of_line(line, 3_600_000) is None

@@ -47,7 +47,7 @@ def test_dated_files_push_out_only_this_stores_older_ones(cli):
 
 def test_each_change_asks_for_the_passphrase(cli):
     words, folder = ("backup", "schedule"), cli.folder / "backups"
-    assert (schedule(cli)["status"], "none yet" in cli.ok("status")) == ("off", True)
+    assert (schedule(cli)["status"], "none on record" in cli.ok("status")) == ("off", True)
     cli.refused("backup_needs_a_folder", *words, "--keep", 3, input=PASSPHRASE)
     cli.refused("backup_schedule_invalid", *words, "soon", "--folder", folder, input=PASSPHRASE)
     cli.refused("passphrase_invalid", *words, "--folder", folder, input="")
@@ -159,7 +159,7 @@ def test_when_the_next_is_due(tried_at_ms, error, due_ms):
 
 def test_the_console_and_the_metrics_show_its_age(cli, owner, api):
     scraper = api.with_app("prometheus", ["metrics"])
-    assert "There is no backup yet." in owner.get("/p/default/").text
+    assert "No backup is on record." in owner.get("/p/default/").text
     assert "backup_age" not in scraper.call("GET", "/metrics").text
     cli.ok("backup", cli.folder / "saved", input=PASSPHRASE)
     round_the_guards(

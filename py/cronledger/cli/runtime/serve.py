@@ -89,11 +89,12 @@ def serve(
     share_one_heap()
     start = FirstStart(setup_of(options))
     start.prepare(has_addresses=bool(addresses))
+    for line in start.lines:  # now, since --run-as may go on to move the folder that they name
+        say_unbuffered(line)
     most = 0 if admit_only else (concurrency or default_concurrency())
     node_context = with_own_connections(node_context_of(options, run_as), options, Role.RUNTIME)
     gateway = gateway_of(options, node_context, Role.RUNTIME)
-    lines = start.lines
-    lines += [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
+    lines = [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
     public, listener = replace(gateway, allows_http_login=allow_http_login), Listener()
     if addresses:
         listener = listen(public, addresses, proxies)

@@ -53,7 +53,7 @@ def backup_lines(done: Backup) -> Iterator[str]:
 
 
 def status_line(found: BackupStatus, zone: tzinfo) -> str:
-    last = "none yet"
+    last = "none on record"
     if found["made_at_ms"] is not None:
         last = f"{_age(found['age_ms'] or 0)} ago"
         if found["left_out"]:

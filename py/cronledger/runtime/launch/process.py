@@ -42,6 +42,7 @@ AFTER_MARK, RUN_ENVIRONMENT_FILE, FIRST_COMMAND = (
 )
 
 DROPPED_WORDS = "as in the panel, the words after `now`, or after a late `--`, are left out."
+_TOO_LONG = "is over 128 KiB. A Node, Python or shell script can read it, but no other program can."
 
 # Each holds for one launch, and must not reach the next through the environment.
 _OF_ONE_LAUNCH = """
@@ -116,8 +117,9 @@ def parsed(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
 
 
 def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
-    """What a task does as the panel did, and not as it reads. Any other task is refused for it."""
-    notes, work_dir = [], _work_dir(spec, run_env)
+    """What a run does otherwise than its task reads. Only an adopted one may lack its folder."""
+    notes = [f"{name} {_TOO_LONG}" for name in _long(run_env.envs)]
+    work_dir = _work_dir(spec, run_env)
     if work_dir and not work_folder(Path(run_env.scripts), work_dir):
         if not run_env.is_as_adopted:
             raise CannotStart("work_dir_missing", f"there is no work folder {work_dir}")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.linux import checked, libc
-from cronledger.runtime.sandbox import landlock, view
+from cronledger.runtime.sandbox import landlock, truncation, view
 from cronledger.runtime.sandbox.areas import Access, Area, Reach, installations
 from cronledger.runtime.sandbox.users import USER_IDS
 
@@ -80,6 +80,8 @@ class Fence:
         _drop_privileges(self.user_id)
         if self.layers.landlock:
             landlock.restrict(self.layers.landlock, ((each, area.access) for area, each in opened))
+            if self.layers.landlock < landlock.TRUNCATION_SINCE and not self.layers.own_user:
+                truncation.forbid()
 
     def _user_files(self) -> dict[str, str]:
         user, group = self.user_id or os.geteuid(), self.user_id or os.getegid()

@@ -14,6 +14,15 @@ function receiveLongVariables(path) {
     const name = entry.slice(0, entry.indexOf("="));
     process.env[name] ??= entry.slice(name.length + 1);
   }
+  // Linux would start no child process with them. Every way to start one ends in these two.
+  const { ChildProcess } = require("child_process");
+  for (const starter of [ChildProcess.prototype, process.binding("spawn_sync")]) {
+    const spawn = starter.spawn;
+    starter.spawn = function (options) {
+      options.envPairs &&= options.envPairs.filter((pair) => Buffer.byteLength(pair) < 131072);
+      return spawn.call(this, options);
+    };
+  }
 }
 
 // As if from its place in the config folder, so that it finds the modules beside it.
