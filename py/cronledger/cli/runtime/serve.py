@@ -21,6 +21,7 @@ from cronledger.cli.runtime.listening import (
     say_unbuffered,
 )
 from cronledger.model.units.duration import parse_duration_ms
+from cronledger.runtime.launch.run_as import unwritable_scripts
 from cronledger.runtime.node.dispatcher import Limits
 from cronledger.runtime.node.heap import share_one_heap
 from cronledger.runtime.node.serve import Server, default_concurrency
@@ -95,6 +96,10 @@ def serve(
     node_context = with_own_connections(node_context_of(options, run_as), options, Role.RUNTIME)
     gateway = gateway_of(options, node_context, Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
+    if node_context.run_as:
+        lines += unwritable_scripts(
+            node_context.run_as, options.home_folder, options.scripts_folder(options.project_id)
+        )
     public, listener = replace(gateway, allows_http_login=allow_http_login), Listener()
     if addresses:
         listener = listen(public, addresses, proxies)

@@ -2,8 +2,11 @@
 
 import os
 import pwd
+import shlex
 import subprocess
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from cronledger.keys.home import Home
@@ -30,5 +33,23 @@ def popen_options(account: pwd.struct_passwd) -> dict[str, Any]:
 def can_call_task(account: pwd.struct_passwd) -> bool:
     """The `task` of a shell line is our own Python, which may be in a folder closed to others."""
     words = ["sh", "-c", 'test -r "$1" && "$0" -I -c pass', sys.executable, __file__]
+    return _succeeds(account, words)
+
+
+def unwritable_scripts(
+    account: pwd.struct_passwd, home: Home, scripts: Path | None
+) -> Iterator[str]:
+    """A panel's folder is root's. One in the home has a warning of its own."""
+    if not scripts or not scripts.is_dir() or scripts.is_relative_to(home.path.absolute()):
+        return
+    if not _succeeds(account, ["sh", "-c", 'test -w "$0"', str(scripts)]):
+        cure = shlex.join(["chown", "-R", account.pw_name, str(scripts)])
+        yield (
+            f"warning: the user {account.pw_name} cannot write in {scripts}, so your scripts"
+            f" cannot save files there. To allow that, run: {cure}"
+        )
+
+
+def _succeeds(account: pwd.struct_passwd, words: list[str]) -> bool:
     options = {"cwd": "/", **popen_options(account)}
     return not subprocess.run(words, capture_output=True, check=False, **options).returncode
