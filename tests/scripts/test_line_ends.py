@@ -40,22 +40,7 @@ def test_each_way_of_saving_mends_a_shell_script_and_a_first_line(owner, api, sc
 def test_one_that_was_copied_to_the_disk_runs_and_so_does_a_tasks_hook(cli, scripts):
     (scripts / "a.sh").write_bytes(from_windows(CLEAN + b'echo "$1$A"\n'))
     add(cli, "a", "task a.sh x", "--before", "A=1\r\nif true; then\r\n:\r\nfi\r\n", "--sandbox")
-    assert printed(cli, "a")[1:] == ["好", "x"]
-
-
-def test_one_that_was_copied_knows_its_path_and_sources_its_like(cli, scripts):
-    files = {
-        "a.sh": b'. "$(dirname "${BASH_SOURCE[0]}")/lib/b.sh"\necho "$B$C ${BASH_SOURCE##*/}"\n',
-        "lib/b.sh": b'B=b HERE=${BASH_SOURCE%/*}\nsource "$HERE/c.env"\n',
-        "lib/c.env": b"C=c\n",
-    }
-    (scripts / "lib").mkdir()
-    for name, data in files.items():
-        (scripts / name).write_bytes(from_windows(data))
-    add(cli, "a", "task a.sh")
-    *notes, last = printed(cli, "a")
-    assert (["now converted" in note for note in notes], last) == ([True] * 3, "bc a.sh")
-    assert {name: (scripts / name).read_bytes() for name in files} == files
+    assert printed(cli, "a") == ["好", "x"]
 
 
 def test_a_pull_mends_them_once(cli, host, scripts):

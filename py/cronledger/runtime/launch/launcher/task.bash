@@ -176,33 +176,12 @@ _task_is_from_windows() {
     [[ $text == *$'\r\n'* || $text == $'\xef\xbb\xbf'* ]]
 }
 
-_task_with_line_feeds() {
-    LC_ALL=C command -p sed $'1s/^\xef\xbb\xbf//; s/\r$//' "$@"
-}
-
-# Converts a file on the disk, as saving it would, and the files that it sources.
-_task_convert_line_ends() {
-    [[ -f $1 && -r $1 ]] && _task_is_from_windows "$1" || return 0
-    if ! { [[ -w $1 && ! -L $1 ]] && _task_with_line_feeds -i "$1" 2>/dev/null; }; then
-        echo "cronledger: $1 has Windows line ends, which cannot be converted here. Save it once in the editor." >&2
-        return 0
-    fi
-    echo "cronledger: $1 had Windows line ends, which are now converted." >&2
-    local line sources='(^|[[:space:];&|])(\.|source)[[:space:]]+(.*[)}]/|\$[[:alnum:]_]+/)?([^[:space:];&|]+)'
-    while IFS= read -r line || [[ $line ]]; do
-        [[ ${line//[\"\']/} =~ $sources ]] || continue
-        line=${BASH_REMATCH[4]}
-        [[ $line == /* ]] || line=${1%/*}/$line
-        _task_convert_line_ends "$line"
-    done <"$1"
-}
-
 # A function, as in the panel, so that a script may use `local` and `return`.
 _task_source_script() {
     (($#)) && _task_use_accounts "$@"
     set -- "${_task_words[@]:1}"
     if _task_is_from_windows "${_task_words[0]}"; then
-        . <(_task_with_line_feeds "${_task_words[0]}")
+        . <(LC_ALL=C command -p sed $'1s/^\xef\xbb\xbf//; s/\r$//' "${_task_words[0]}")
     else
         . "${_task_words[0]}"
     fi
@@ -247,8 +226,6 @@ if [[ $_task_form != interpreted ]]; then
     _task_show_the_node
     cd "$_task_folder" || exit
 fi
-
-[[ $_task_form == sourced ]] && _task_convert_line_ends "${_task_words[0]}"
 
 case $_task_form:$_task_mode in
     interpreted:conc) _task_side_by_side _task_run_interpreted ;;
