@@ -191,3 +191,15 @@ def test_a_log_keeps_its_start_and_its_end(cli):
     assert short.split() == [str(number) for number in range(1, 10_001)]
     assert (long[:4], long[-7:], "bytes left out" in long) == ("1\n2\n", "500000\n", True)
     assert 60_000 < len(long) <= 65_536
+
+
+@pytest.mark.only("postgres")
+def test_a_node_queues_for_a_project_that_is_being_written(cli, serve):
+    """If it only skipped a locked Project, a stream of short writes could keep it out for good."""
+    add(cli, "tick", "true", *EVERY_SECOND)
+    serve()
+    waiting = (
+        "select 1 from pg_stat_activity where wait_event_type = 'Lock' and query ~ 'runs|locked'"
+    )
+    with cli.holding("select from ql3.projects for no key update"), cli.plain_connection() as db:
+        assert wait_for(lambda: db.execute(waiting).fetchall())
