@@ -3,8 +3,8 @@
 import sys
 
 from cronledger.store.lock import migrations_folder, releases, write_lock
-from cronledger.store.schema_file import sqlite_schema
-from cronledger.store.sqlite import SCHEMA_FILE
+from cronledger.store.schema_file import sqlite_schema, sqlite_seed
+from cronledger.store.sqlite import SCHEMA_FILE, SEED_FILE
 from tests.schema.compare import wanted_schema
 from tests.schema.definitions import NO_CHANGE, generated_migration
 from tests.schema.postgres import PostgresScratch
@@ -47,6 +47,7 @@ def generate(server):
     write_migrations(texts, streams)
     write_lock()
     SCHEMA_FILE.write_text(sqlite_schema(), "utf-8")
+    SEED_FILE.write_text(sqlite_seed(), "utf-8")
     write_postgres_files(server)
 
 

@@ -88,6 +88,7 @@ def add_migration(folder, text="-- nothing yet\n"):
 
 def test_the_lock_only_grows_and_a_release_freezes_it(fresh, migrations, monkeypatch):
     monkeypatch.setattr("cronledger.cli.upkeep.db.SCHEMA_FILE", fresh.folder / "schema.sql")
+    monkeypatch.setattr("cronledger.cli.upkeep.db.SEED_FILE", fresh.folder / "seed.sql")
     added = add_migration(migrations)
     before, after = (set(file.read_text().splitlines()) for file in (LOCK_FILE, lock.LOCK_FILE))
     assert (before - after, len(after - before)) == (set(), 1)

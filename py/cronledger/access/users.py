@@ -10,7 +10,7 @@ from cronledger.ledger.checkpoints import add_first_key
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
-from cronledger.store.migrate import migrate
+from cronledger.store.migrate import create_or_migrate
 from cronledger.store.policy import (
     Actor,
     authorize,
@@ -69,7 +69,7 @@ def initialise(
     Also says whether the Project is new. `on_creation` runs in the transaction that creates it.
     """
     if not store.is_postgres:
-        migrate(store)
+        create_or_migrate(store)
     require_migrated(store)
     verdict = {}
     if not store.call("project", project_id=project_id):

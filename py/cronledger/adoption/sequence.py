@@ -34,7 +34,7 @@ from cronledger.adoption.tasks.follow import Consent, Edits, Followed, review_ed
 from cronledger.adoption.tasks.publish import Publication
 from cronledger.keys.home import Home
 from cronledger.model.notices import give_notice
-from cronledger.model.progress import Progress, unwatched
+from cronledger.model.progress import Progress
 from cronledger.model.shell.config_file import Line
 from cronledger.notifications.send.panel_setting import PanelChannel
 from cronledger.panel.apps import PanelApp
@@ -48,6 +48,7 @@ from cronledger.panel.reader import Panel, open_panel
 from cronledger.panel.source import PanelLocation, located
 from cronledger.settings.values import project_zone
 from cronledger.store.location import exists
+from cronledger.store.policy import Actor
 from cronledger.upkeep.plain_copies import remember_panel
 
 
@@ -91,6 +92,7 @@ class Offer:
 
 @dataclass(frozen=True)
 class AdoptionOutcome:
+    actor: Actor
     summary: Summary
     tasks: Publication
     envs: Planned | None  # none unless they were migrated this time
@@ -144,12 +146,13 @@ class Owner(Protocol):
 
 
 def adopt_panel(
-    request: Request, destination: Destination, owner: Owner, progress: Progress = unwatched
+    request: Request, destination: Destination, owner: Owner, progress: Progress, kept: ExitStack
 ) -> AdoptionOutcome:
+    """The store stays open in `kept`, for what the caller does next as the outcome's actor."""
     with ExitStack() as until_done:
         source = until_done.enter_context(located(request.source))
         _check(source, request, destination)
-        place = until_done.enter_context(set_up(destination, dry_run=request.dry_run))
+        place = kept.enter_context(set_up(destination, dry_run=request.dry_run))
         choices, scripts = _with_scripts(request.choices, source, place, destination.home, owner)
         request = replace(request, choices=choices)
 
@@ -297,6 +300,7 @@ def _write(panel: Panel, place: OpenDestination, request: Request, offer: Offer)
         if summary.subscriptions:
             tell_of_own_subscriptions(panel, actor)
     return AdoptionOutcome(
+        actor=actor,
         summary=summary,
         tasks=published,
         envs=planned,

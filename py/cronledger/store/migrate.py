@@ -6,6 +6,7 @@ from cronledger.model.resources import engine_queries
 from cronledger.store.base import Store
 from cronledger.store.lock import Migration, locked_stream, releases
 from cronledger.store.readiness import pending_migrations
+from cronledger.store.sqlite import SEED_FILE
 from cronledger.store.steps import history_row, scripts_after, scripts_before
 
 _SHELL_STOPS_AT_AN_ERROR = {"sqlite": ".bail on", "postgres": r"\set ON_ERROR_STOP on"}
@@ -18,6 +19,29 @@ def migrate(store: Store) -> list[str]:
     from cronledger.store.yoyo_backend import StoreBackend  # slow to import, and seldom needed
 
     return StoreBackend(store).apply_pending()
+
+
+def create_or_migrate(store: Store) -> None:
+    """Make an empty SQLite store into what the stream would make of it, or else migrate it."""
+    if pending_migrations(store) and store.call("store_kind")["kind"] == "empty":
+        create_from_schema_file(store)
+    migrate(store)
+
+
+def create_from_schema_file(store: Store) -> None:
+    """The stream creates and then rebuilds much, which takes twice as long."""
+    store.become_shrinkable()
+    with store.transaction(begin="begin_setup"), store.refusing():
+        if store.call("store_kind")["kind"] == "empty":  # asked again, under the lock
+            definitions = store.expected_catalog().values()
+            guards = [each for each in definitions if each.startswith("CREATE TRIGGER")]
+            for definition in definitions:
+                if not definition.startswith("CREATE TRIGGER"):
+                    store.connection.execute(definition)
+            store.run_script(SEED_FILE.read_text("utf-8"))
+            for definition in guards:
+                store.connection.execute(definition)
+    store.prepare_for_daily_work()
 
 
 def upgrades_itself(store: Store) -> bool:

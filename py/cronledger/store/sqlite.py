@@ -19,6 +19,7 @@ from cronledger.store.base import Catalog, Chunk, Row, Store
 from cronledger.store.sqlite_hashing import add_hashing
 
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
+SEED_FILE = SQL / "sqlite" / "seed.sql"
 _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
 _GROUP_SIZES = (250, 50, 10, 3, 1)  # few, since each is a statement to prepare and keep

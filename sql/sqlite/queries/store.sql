@@ -105,7 +105,7 @@ select case
         select 1 from sqlite_schema where tbl_name not glob '_yoyo_*' and tbl_name <> 'yoyo_lock'
     ) then 'foreign'
     else 'empty'
-end as kind
+end as kind, application_id
 from pragma_application_id;
 
 -- name: applied_migrations
@@ -131,6 +131,24 @@ select
 from sqlite_schema
 where sql is not null and name not glob 'sqlite_*'
 order by rowid;
+
+-- name: row_printers
+-- For each table, a query that prints its rows as SQL. A time in a new store is that of its making.
+select tables.name, printf(
+    'select ''('' || %s || '')'' from %s',
+    group_concat(printf(
+        iif(
+            columns.name in ('applied_at_ms', 'latest_ms'),
+            '''(select now_ms from clock)''', 'quote("%w")'
+        ),
+        columns.name
+    ), ' || '', '' || '),
+    tables.name
+) as query
+from sqlite_schema as tables, pragma_table_info(tables.name) as columns
+where tables.type = 'table'
+group by tables.name
+order by tables.name;
 
 -- name: refuse_writes
 pragma query_only = on;

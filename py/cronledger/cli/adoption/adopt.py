@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,7 +45,6 @@ from cronledger.model.text import printable
 from cronledger.notifications.send.panel_setting import PanelChannel
 from cronledger.panel.apps import PanelApp
 from cronledger.panel.left_behind import retention_left_behind
-from cronledger.store.base import Role
 
 
 @click.command(cls=Command)
@@ -111,16 +111,22 @@ def adopt(
         secrets_folder=options.secrets_folder,
     )
     owner = _AtTheTerminal(options, must_ask=not (yes or dry_run))
-    with showing_progress() as progress:
-        outcome = adopt_panel(request, destination, owner, progress)
+    with ExitStack() as kept:
+        with showing_progress() as progress:
+            outcome = adopt_panel(request, destination, owner, progress, kept)
+        _conclude(options, outcome, dry_run=dry_run, may_ask=not yes)
+
+
+def _conclude(
+    options: GlobalOptions, outcome: AdoptionOutcome, *, dry_run: bool, may_ask: bool
+) -> None:
     is_new = not dry_run and outcome.tasks.status == "created"
-    fail_on = offer_fail_on(options, may_ask=not yes) if is_new else None
+    fail_on = offer_fail_on(outcome.actor, may_ask=may_ask) if is_new else None
     record = {**_record(outcome, dry_run), "fail_on": fail_on}
     print_result(record, *_lines(outcome, dry_run, fail_on), as_json=options.as_json)
     _warn_of_the_scripts_folder(outcome)
     if not dry_run:
-        with options.actor(Role.MANAGER) as actor:
-            grant_by_mention(options, actor)
+        grant_by_mention(options, outcome.actor)
 
 
 def _warn_of_the_scripts_folder(outcome: AdoptionOutcome) -> None:

@@ -5,24 +5,22 @@ from contextlib import suppress
 
 import click
 
-from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.prompt import agrees, is_at_a_terminal
 from cronledger.runtime.fail_on.patterns import SUGGESTED
 from cronledger.settings.values import list_settings, set_settings
-from cronledger.store.base import Role
+from cronledger.store.policy import Actor
 
 _QUESTION = "Also count a run as failed if it prints 已失效, 未登录, cookie expired or the like?"
 
 
-def offer_fail_on(options: GlobalOptions, *, may_ask: bool) -> str | None:
+def offer_fail_on(actor: Actor, *, may_ask: bool) -> str | None:
     """Returns `set` or `offered`, or None if the Project has ever had the setting."""
-    with options.actor(Role.MANAGER) as actor:
-        if any(each["name"] == "fail-on" and each["revision"] for each in list_settings(actor)):
-            return None
-        with suppress(click.Abort):  # the adoption is done, and must still be reported
-            if may_ask and is_at_a_terminal() and agrees(_QUESTION):
-                set_settings(actor, {"fail-on": SUGGESTED})
-                return "set"
+    if any(each["name"] == "fail-on" and each["revision"] for each in list_settings(actor)):
+        return None
+    with suppress(click.Abort):  # the adoption is done, and must still be reported
+        if may_ask and is_at_a_terminal() and agrees(_QUESTION):
+            set_settings(actor, {"fail-on": SUGGESTED})
+            return "set"
     return "offered"
 
 

@@ -11,8 +11,8 @@ from cronledger.store.connect import connect, connect_as_any
 from cronledger.store.location import engine_of
 from cronledger.store.lock import engines, locked_stream, write_lock
 from cronledger.store.readiness import require_ready
-from cronledger.store.schema_file import sqlite_schema
-from cronledger.store.sqlite import SCHEMA_FILE
+from cronledger.store.schema_file import sqlite_schema, sqlite_seed
+from cronledger.store.sqlite import SCHEMA_FILE, SEED_FILE
 from cronledger.store.status import status_of
 from cronledger.store.steps import grant_script
 from cronledger.upkeep.discarding import discard_batches
@@ -118,13 +118,14 @@ def lock(options: GlobalOptions, check: bool, release: bool) -> None:
     """Pin the migrations as they are now, in checksums.lock.
 
     For those who write migrations. A released one is never pinned again. Also regenerates
-    sql/sqlite/schema.sql.
+    sql/sqlite/schema.sql and seed.sql.
     """
     if check and release:
         raise click.UsageError("--check writes nothing, so it cannot go with --release")
     if not check:
         write_lock(release=release)
         SCHEMA_FILE.write_text(sqlite_schema(), "utf-8")
+        SEED_FILE.write_text(sqlite_seed(), "utf-8")
     counts = {engine: len(locked_stream(engine)) for engine in engines()}
     lines = [f"{engine}: {counted(count, 'migration')} locked" for engine, count in counts.items()]
     print_result({"locked": counts}, *lines, as_json=options.as_json)
