@@ -148,7 +148,9 @@ values ('authConfig', :info, :created_at, :updated_at);
 delete from old_crontabs where id = :id and createdAt = coalesce(:created_at, '');
 
 -- name: forget_subscription
-delete from old_subscriptions where id = :id and createdAt = coalesce(:created_at, '');
+-- An adoption moves an id that is taken up in steps of 500.
+delete from old_subscriptions
+where id <= :id and (:id - id) % 500 = 0 and createdAt = coalesce(:created_at, '');
 
 -- name: keep_old_source
 -- Of a subscription whose login, proxy and hooks were never adopted.

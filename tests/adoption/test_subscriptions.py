@@ -57,14 +57,6 @@ def test_a_project_with_subscriptions_of_its_own_adopts_the_panels_beside_them(
     cli.ok("subscription", "add", private.url, "--branch", "other")
     pull(cli, 1)
     edit(panel / "db/database.sqlite", "update Subscriptions set createdAt = '2024-01-02'")
-    edit(
-        panel / "db/database.sqlite",
-        "insert into Subscriptions (id, name, url, schedule, type)"
-        f" values (501, 'Late', '{mine.url}', '0 0 1 1 *', 'public-repo')",
-    )
-    said = cli.refused("subscription_ids_clash", "adopt", panel, "--yes", "--all")
-    assert "the panel's 1 becomes 501" in said
-    edit(panel / "db/database.sqlite", "delete from Subscriptions where id = 501")
     result = cli.run("adopt", panel, "--yes", "--all")
     assert "subscription 1 has the id 501" in result.stderr
     assert "subscriptions 2 and 501 have one source" in result.stderr
@@ -82,6 +74,41 @@ def test_a_project_with_subscriptions_of_its_own_adopts_the_panels_beside_them(
     with closing(sqlite3.connect(exported)) as db:
         assert db.execute("select id from Subscriptions").fetchall() == [(1,), (2,), (501,)]
     assert cli.result("subscription", "add", f"{host.url}/a/third.git")["id"] == 1001
+
+
+@pytest.mark.parametrize(
+    ("comes_later", "born", "ids"),
+    [
+        (False, "2024-01-02", {"Daily": 1001, "Late": 501}),
+        (False, "2025-06-07", {"Daily": 1001, "Late": 501}),
+        (True, "2025-06-07", {"Daily": 501, "Late": 1001}),
+    ],
+)
+def test_a_moved_subscription_passes_the_ids_that_the_panel_has(
+    cli, panel, host, comes_later, born, ids
+):
+    database = panel / "db/database.sqlite"
+    cli.ok("subscription", "add", f"{host.url}/my/own.git", "--name", "Mine")
+    edit(database, "update Subscriptions set createdAt = '2024-01-02'")
+    if comes_later:
+        cli.ok("adopt", panel, "--yes", "--all")
+    edit(
+        database,
+        "insert into Subscriptions (id, name, url, schedule, type, createdAt)"
+        f" values (501, 'Late', '{host.url}/a/late.git', '0 0 1 1 *', 'public-repo', '{born}')",
+    )
+    cli.ok("adopt", panel, "--yes", "--all")
+    assert cli.result("adopt", panel, "--yes", "--all")["status"] == "existing"
+    cli.ok("verify", "--source", panel)
+    cli.ok("export", exported := cli.folder / "exported.sqlite", "--onto", panel)
+    with closing(sqlite3.connect(exported)) as db:
+        named = db.execute("select name, id from Subscriptions").fetchall()
+        assert sorted(named) == sorted({"Mine": 1, **ids}.items())
+        owner = db.execute("select sub_id from Crontabs where name = 'my a'").fetchall()
+        assert owner == [(ids["Daily"],)]
+    if born != "2024-01-02":
+        edit(database, "delete from Subscriptions where id = 501")
+        assert cli.result("adopt", panel, "--yes", "--all")["status"] == "existing"
 
 
 def test_pulling_starts_on_consent_and_makes_no_duplicate(cli, panel):

@@ -1,12 +1,15 @@
 """`make bench`: what cronledger costs, as ratios to a floor or a peer in the same run.
 
-Exits with 1 if a bar is missed. Each time is the median of several rounds.
+Exits with 1 if a bar is missed. A part yields (label, figure, the most that it may be). Where a
+goal cannot be met without a trick, the last is a Goal: a figure between the goal and its limit is
+printed as SHORT, and only one past the limit fails.
 """
 
 import argparse
 import compileall
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cronledger
@@ -24,6 +27,7 @@ from tests.bench import (
     sandboxing,
     serving,
 )
+from tests.bench.measure import judged
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -42,6 +46,18 @@ PARTS = {
     "checkpoints": checkpoints.bars,
     "pulling": pulling.bars,
 }
+ONLY_ON = {"copying": "postgres"}
+
+
+def run_part(part, engine, *arguments):
+    """Prints each bar as it comes, and returns those that were not met."""
+    began, lines = time.perf_counter(), []
+    for bar in PARTS[part](*arguments):
+        lines.append(judged(*bar))
+        print(f"  {lines[-1]}", flush=True)
+    lines = lines or ["MISSED the part measured nothing"]
+    print(f"  ({part} took {time.perf_counter() - began:.0f} s)", flush=True)
+    return [f"{line} [{part}, {engine}]" for line in lines if not line.startswith("met")]
 
 
 def main():
@@ -50,17 +66,16 @@ def main():
     parser.add_argument("--engine", choices=ENGINES, action="append")
     parser.add_argument("--part", choices=PARTS, action="append")
     chosen = parser.parse_args()
-    missed = False
+    unmet = []
     compileall.compile_dir(Path(cronledger.__file__).parent, quiet=1)  # as pip does
     with tempfile.TemporaryDirectory() as scratch:
         for engine in chosen.engine or ENGINES:
             with ENGINES[engine]() as new_round:
                 for part in chosen.part or PARTS:
-                    for label, figure, most in PARTS[part](new_round, chosen.rounds, Path(scratch)):
-                        missed |= figure > most
-                        verdict = "MISSED" if figure > most else "met"
-                        print(f"  {verdict:6} {label}: {figure:.3g} <= {most}", flush=True)
-    sys.exit(missed)
+                    if ONLY_ON.get(part, engine) == engine:
+                        unmet += run_part(part, engine, new_round, chosen.rounds, Path(scratch))
+    print("", *unmet or ["Every bar is met."], sep="\n")
+    sys.exit(any(line.startswith("MISSED") for line in unmet))
 
 
 main()

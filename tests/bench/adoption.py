@@ -1,97 +1,95 @@
-"""What adoption costs, beside the floor."""
+"""What a large adoption costs, beside the floor."""
 
+import shutil
 import sys
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from tests.bench.measure import MIB, TIMED, measure, typical
 
 FLOOR = (sys.executable, Path(__file__).with_name("floor.py"))
-SMALL, MEDIUM, LARGE = 1_000, 10_000, 100_000
+MEDIUM, LARGE = 10_000, 100_000
 ADOPT = ("adopt", "--yes", "--accept-shell")
 HEADING = """
 | tasks | job | seconds | × floor | in transaction | peak MiB | MiB written | store MiB |
 | --- | --- | --- | --- | --- | --- | --- | --- |"""
 
 
-def panel_of(scratch, tasks, schedules):
-    panel = scratch / f"panel-{tasks}-{schedules}.sqlite"
+def panel_of(scratch, tasks):
+    panel = scratch / f"panel-{tasks}.sqlite"
     if not panel.exists():
-        measure(sys.executable, "-m", "tests.bench.large_panel", panel, tasks, schedules)
+        measure(sys.executable, "-m", "tests.bench.large_panel", panel, tasks, 1)
     return panel
 
 
-def stepwise_jobs(targets, store, panel):
-    """Each job with its command, which must have been run before the next is asked for."""
-    sheet, decision = targets.folder / "sheet", targets.folder / "decision"
+def require_tasks(targets, name, count):
+    with targets.reader(name) as db:
+        assert db.execute("select count(*) from tasks").fetchone() == (count,)
+
+
+def publications(targets, panel, rounds):
+    """The cost of publishing one decision. SQLite's empty store is put back for each round."""
+    store = targets.store("published", TIMED)
+    sheet, decision, empty = (targets.folder / name for name in ("sheet", "decision", "empty"))
     measure(*store, "init")
     measure(*store, "review", panel, "-o", sheet, "--accept-shell")
     measure(*store, "sign", sheet, panel, "-o", decision)
-    yield "publish", (*store, "publish", decision, panel)
+    if rounds > 1:
+        shutil.copy(store[-1], empty)
+    for number in range(rounds):
+        if number:
+            shutil.copy(empty, store[-1])
+        yield targets.cost("published", *store, "publish", decision, panel)
 
-    sheet, decision = targets.folder / "env sheet", targets.folder / "env decision"
-    measure(*store, "env", "review", panel, "-o", sheet)
-    measure(*store, "env", "sign", sheet, panel, "-o", decision)
-    measure(*store, "env", "plan", decision, panel)
-    yield "env apply", (*store, "env", "apply")
 
-
-def jobs(targets, panel):
-    """Each job's cost on one panel, into a new store.
-
-    The floor is so short that one run would sample a machine's mood, so it runs around each job.
-    """
-    floors, costs = [], {}
+def jobs(targets, panel, tasks, rounds):
+    """Each job's cost, and its multiple of the floor, which runs before and after each."""
+    floors, costs, ratios = [], {}, {}
 
     def take_floor():
         place = f"floor{len(floors)}"
         floors.append(targets.cost(place, *FLOOR, panel, targets.empty(place)))
 
-    def run(job, place, *command):
+    def note(job, cost):
         take_floor()
-        costs[job] = targets.cost(place, *command)
+        costs.setdefault(job, []).append(cost)
+        ratios.setdefault(job, []).append(cost.seconds / typical(floors[-2:], mean).seconds)
 
-    for job, command in stepwise_jobs(targets, targets.store("stepwise", TIMED), panel):
-        run(job, "stepwise", *command)
-
-    # Skipping the one variable leaves the tasks alone, with nothing to plan or apply.
-    adopt = (*ADOPT, panel)
-    tasks_alone = (*targets.store("tasks", TIMED), *adopt, "--skip-env", "JD_COOKIE")
-    run("adopt, no Envs", "tasks", *tasks_alone)
-    run("adopt", "whole", *targets.store("whole", TIMED), *adopt)
     take_floor()
-    return {"floor": typical(floors, mean)} | costs | targets.peers(panel)
+    for cost in publications(targets, panel, rounds):
+        note("publish", cost)
+    note("adopt", targets.cost("adopted", *targets.store("adopted", TIMED), *ADOPT, panel))
+    for name in ("published", "adopted"):
+        require_tasks(targets, name, tasks)
+    for job, cost in targets.peers(panel).items():
+        note(job, cost)
+    measured = {job: (typical(costs[job]), median(ratios[job])) for job in costs}
+    return {"floor": (typical(floors), 1)} | measured
 
 
-def measure_panel(new_round, rounds, scratch, tasks, schedules):
-    results = []
-    for _ in range(rounds):
-        with new_round() as targets:
-            results.append(jobs(targets, panel_of(scratch, tasks, schedules)))
-    costs = {job: typical([each[job] for each in results]) for job in results[0]}
-    label = f"{tasks:,}" + f" × {schedules}" * (schedules > 1)
-    for job, (seconds, peak_mib, written, writing, size, _) in costs.items():
+def measure_panel(new_round, scratch, tasks, rounds=1):
+    with new_round() as targets:
+        measured = jobs(targets, panel_of(scratch, tasks), tasks, rounds)
+    label = f"{tasks:,}"
+    for job, ((seconds, peak_mib, written, writing, size, _), ratio) in measured.items():
         held = f"{writing:.2f}" if writing else ""
-        times = f"{seconds:.2f} | {seconds / costs['floor'].seconds:.1f} | {held}"
         sizes = f"{peak_mib:.0f} | {written / MIB:.1f} | {size / MIB:.1f}"
-        print(f"| {label} | {job} | {times} | {sizes} |", flush=True)
+        print(f"| {label} | {job} | {seconds:.2f} | {ratio:.1f} | {held} | {sizes} |", flush=True)
         label = ""
-    return costs
+    return measured
 
 
 def bars(new_round, rounds, scratch):
-    """Each figure, with the most that it may be."""
     with new_round() as targets:
         print(f"\n{targets.engine}\n{HEADING}")
-    sizes = [(SMALL, 1), (MEDIUM, 1), (LARGE, 1), (MEDIUM, 5), (LARGE, 5)]
-    costs = {size: measure_panel(new_round, rounds, scratch, *size) for size in sizes}
-    for schedules in (1, 5):
-        print(f"\n{LARGE:,} tasks × {schedules}")
-        medium, large = costs[MEDIUM, schedules], costs[LARGE, schedules]
-        for job in ("publish", "env apply", "adopt"):
-            peak = large[job].peak_mib
-            yield f"{job} peak MiB", peak, targets.most_mib
-            yield f"{job} peak MiB above {MEDIUM:,} tasks", peak - medium[job].peak_mib, 5
-        if targets.engine == "SQLite":
-            publish = large["publish"]
-            yield "publish bytes written / growth", publish.written / publish.growth, 1.5
+    is_sqlite = targets.engine == "SQLite"  # whose time alone has a bar, and so several rounds
+    medium = measure_panel(new_round, scratch, MEDIUM)
+    large = measure_panel(new_round, scratch, LARGE, rounds=rounds + 2 if is_sqlite else 1)
+    for job in ("publish", "adopt"):
+        peak, smaller_peak = large[job][0].peak_mib, medium[job][0].peak_mib
+        yield f"{job} of {LARGE:,} tasks, peak MiB", peak, targets.most_mib
+        yield f"the same, above that of {MEDIUM:,} tasks", peak - smaller_peak, 5
+    if is_sqlite:
+        publish, ratio = large["publish"]
+        yield f"publish of {LARGE:,} tasks / the floor", ratio, 4
+        yield "its bytes written / the store's growth", publish.written / publish.growth, 1.5

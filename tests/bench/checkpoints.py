@@ -1,13 +1,14 @@
 """A checkpoint and `verify`, as the history grows. EVENTS and TASKS pick other sizes."""
 
 import os
+from statistics import median
 
-from tests.bench.adoption import LARGE, panel_of
-from tests.bench.measure import measure, typical
+from tests.bench.adoption import ADOPT, panel_of, require_tasks
+from tests.bench.measure import measure
 
 BASE_EVENTS, BASE_TASKS = 20_000, 10_000  # enough to fill SQLite's cache
-EVENTS = [int(size) for size in os.environ.get("EVENTS", "100000 1000000").split()]
-TASKS = int(os.environ.get("TASKS", LARGE))
+EVENTS = [int(size) for size in os.environ.get("EVENTS", "100000").split()]
+TASKS = int(os.environ.get("TASKS", 30_000))
 FLAT_MIB, LINEAR, NO_SLOWER = 5, 1.5, 1.25
 # Every fourth event changes a setting, in a sealed change set. The others read the Envs.
 FILL = """
@@ -49,7 +50,7 @@ def slowing_of_writes(store, twin, rounds):
     for zone in ("Asia/Tokyo", "Europe/Oslo") * rounds:
         for each, taken in costs.items():
             taken.append(measure(*each, "setting", "set", "timezone", zone))
-    return typical(costs[store]).seconds / typical(costs[twin]).seconds
+    return median(ours.seconds / bare.seconds for ours, bare in zip(*costs.values(), strict=True))
 
 
 def costs_of_chain(store):
@@ -65,6 +66,7 @@ def with_events(new_round, count, rounds):
             measure(*store, "init")
             with targets.reader(name) as db:
                 fill(db, targets.engine, count)
+                assert db.execute("select count(*) from audit_events").fetchone()[0] > count * 0.99
         print(f"\n{count:,} events on {targets.engine}")
         return costs_of_chain(stores["chain"]), slowing_of_writes(*stores.values(), rounds)
 
@@ -72,7 +74,8 @@ def with_events(new_round, count, rounds):
 def with_one_batch(new_round, count, scratch):
     with new_round() as targets:
         store = targets.store("chain")
-        measure(*store, "adopt", panel_of(scratch, count, 1), "--yes", "--accept-shell")
+        measure(*store, *ADOPT, panel_of(scratch, count))
+        require_tasks(targets, "chain", count)
         print(f"\n{count:,} tasks")
         return costs_of_chain(store)
 

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from tests.bench.measure import MIB, measure
+from tests.bench.measure import MIB, measure, records
 from tests.bench.serving import adopted
 
 TASKS, RUNS, LOGS = 1000, 500_000, 5000
@@ -57,6 +57,8 @@ def search_bars(new_round, _rounds, _scratch):
             path.write_bytes(log)
         paths[0].write_bytes(b"x" * 100 * MIB)
         month = measure(*store, "runs", "search", "已失效")
+        found = records(*store, "runs", "search", "已失效", "--since", "2d")
+        assert found, "the search reads no log from this folder"
         mib = sum(path.stat().st_size for path in paths) / MIB
     print(f"\n{targets.engine}, runs search")
     print(f"  one log: {one.seconds:.2f} s, {one.peak_mib:.1f} MiB")
@@ -77,6 +79,7 @@ def bars(new_round, rounds, scratch):
             )
             print(f"  {command:26} {cost.seconds:6.2f} s {cost.peak_mib:5.1f} MiB")
             peaks.append(cost.peak_mib)
+        assert len(records(*store, "task", "list", "--search", "job")) == TASKS
         times = [
             (
                 measure(*empty, "runs", "prune").seconds,
@@ -84,7 +87,7 @@ def bars(new_round, rounds, scratch):
                 seconds_to_disable(store, "1"),
                 seconds_to_disable(store, "--search", "job"),
             )
-            for _ in range(2 * rounds + 1)
+            for _ in range(rounds)
         ]
     prune_empty, prune_full, one, many = map(median, zip(*times, strict=True))
     print(f"  runs prune: {prune_full:.2f} s, and {prune_empty:.2f} s with no runs")

@@ -10,7 +10,7 @@ from tests.bench.measure import measure
 from tests.bench.serving import serving
 from tests.support.panels import make_panel
 
-ROWS, LINES, RUNS = 300, 100_000, 7
+ROWS, LINES, RUNS = 300, 100_000, 5
 # No two lines are alike, and one in a hundred has a part of a cookie.
 SCRIPT = f"""
 import json, time

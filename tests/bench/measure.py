@@ -1,5 +1,6 @@
-"""What a command costs."""
+"""What a command costs, and how a figure stands to its bar."""
 
+import json
 import os
 import re
 import subprocess
@@ -25,9 +26,31 @@ class Cost(NamedTuple):
     growth: int = 0
 
 
+class Goal(NamedTuple):
+    """In place of a bar that cannot be met without a trick."""
+
+    goal: float
+    limit: float
+
+
+def judged(label, figure, most):
+    goal, limit = most if isinstance(most, Goal) else (most, most)
+    verdict = "met" if figure <= goal else "SHORT" if figure <= limit else "MISSED"
+    allowed = f"{goal}" if goal == limit else f"{goal}, and fails past {limit}"
+    return f"{verdict:6} {label}: {figure:.3g}; the bar is {allowed}"
+
+
+def records(*command):
+    """What a command prints with --json, to check that the measured one had work to do."""
+    printed = subprocess.check_output([*map(str, command), "--json"])
+    return list(map(json.loads, printed.splitlines()))
+
+
 def measure(*command, statuses=(0,)):
     ran = subprocess.run(list(map(str, _GAUGE + command)), capture_output=True, check=False)
-    if ran.returncode not in statuses or b"Traceback" in ran.stderr:
+    if ran.returncode not in statuses or re.search(
+        rb'(?m)^(Traceback|error:|{"error")', ran.stderr
+    ):
         sys.exit(f"{command} failed:\n{ran.stderr.decode()}")
     seconds, peak_kib, written = ran.stdout.split()
     writing = sum(map(float, re.findall(rb"(?m)^writing (\S+)$", ran.stderr)))

@@ -30,7 +30,7 @@ def clone_seconds(url, folder):
 def bars(new_round, rounds, scratch):
     for count in SIZES:
         costs = []
-        for _ in range(rounds):
+        for _ in range(rounds if count == SIZES[0] else 1):
             with new_round() as targets, hosting(targets.folder / "host") as host:
                 url = host.repository("a/b.git", scripts(count)).url
                 (folder := targets.folder / "scripts").mkdir()

@@ -1,4 +1,4 @@
-"""A SQLite store that `init` makes from schema.sql and seed.sql is the one that the stream makes."""
+"""A store that `init` makes from schema.sql and seed.sql equals one that the stream makes."""
 
 import re
 

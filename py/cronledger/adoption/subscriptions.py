@@ -132,7 +132,7 @@ def _adopted(panel: Panel, actor: Actor) -> dict[int, Row]:
     """By the panel's ids."""
     if not (subscriptions := panel.subscriptions()):
         return {}
-    moved = moved_ids(actor.store, actor.project_id)
+    moved = moved_ids(actor.store, actor.project_id, panel)
     ids = {(moved.get(each.id, each.id), each.birth): each.id for each in subscriptions}
     return {
         ids[key]: head | {"url": json.loads(head["spec_json"])["url"]}
@@ -143,8 +143,9 @@ def _adopted(panel: Panel, actor: Actor) -> dict[int, Row]:
 
 def tell_of_own_subscriptions(panel: Panel, actor: Actor) -> None:
     """Of those that the Project had before the panel's came, if they share an id or a source."""
-    adopted, moved = _adopted(panel, actor), moved_ids(actor.store, actor.project_id)
-    own = [head for head in heads(actor) if head["subscription_id"] in moved] if adopted else []
+    adopted, moved = _adopted(panel, actor), moved_ids(actor.store, actor.project_id, panel)
+    taken = moved.keys() - moved.values()
+    own = [head for head in heads(actor) if head["subscription_id"] in taken] if adopted else []
     for legacy_id, head in adopted.items():
         number = head["subscription_id"]
         if number != legacy_id:

@@ -14,7 +14,7 @@ from cronledger.cli.common.output import Columns, counted, print_list, print_res
 from cronledger.runs.missed import dismiss_missed, missed_tasks, start_missed
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
-from cronledger.upkeep.status import living_nodes
+from cronledger.upkeep.nodes import living_nodes
 
 
 @click.command(cls=Command)

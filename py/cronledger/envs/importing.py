@@ -14,8 +14,9 @@ from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.config_file import Line, config_lines
 from cronledger.model.shell.dotenv import DOTENV, dotenv_lines
-from cronledger.model.shell.pasted_assignments import PADDING, straightened
+from cronledger.model.shell.pasted_assignments import straightened
 from cronledger.model.shell.task_line import is_shell_identifier
+from cronledger.model.text import PADDING
 
 _NO_EXPORT = ("left_not_an_export", "left_not_exported")
 # A cookie begins with an assignment too, but its first value is neither quoted nor another one.

@@ -9,7 +9,7 @@ from cronledger.model.accounts import accounts_named, identity_keys
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.pasted_assignments import PADDING
+from cronledger.model.text import PADDING
 
 _Account = tuple[str | None, str]  # a variable, and what follows the key
 

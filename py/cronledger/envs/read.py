@@ -14,7 +14,7 @@ from cronledger.envs.versions import newest
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.pasted_assignments import PADDING
+from cronledger.model.text import PADDING
 from cronledger.store.policy import Actor, authorize, may, perform
 from cronledger.store.targets import named
 

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from cronledger.model.shell.pasted_assignments import PADDING
+from cronledger.model.text import PADDING
 
 # A field that says whose cookie this is, and stays when it is renewed.
 IDENTITY = re.compile(

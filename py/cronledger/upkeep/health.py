@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cronledger.keys.home import Home
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-from cronledger.upkeep.status import NodeStatus, living_nodes
+from cronledger.upkeep.nodes import NodeStatus, living_nodes
 
 
 class Health(NamedTuple):

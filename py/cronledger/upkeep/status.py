@@ -22,7 +22,6 @@ from cronledger.runs.missed import missed_tasks
 from cronledger.runs.queue import Run, find_run, list_runs, states_of_kind
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full
-from cronledger.runtime.node.node_files import node_files
 from cronledger.runtime.node.scheduler import next_instant_ms
 from cronledger.runtime.wakeup import uptime
 from cronledger.scripts.hooks import config_folder_of, list_hooks
@@ -38,6 +37,7 @@ from cronledger.tasks.records import ListedTask, listed_task
 from cronledger.tasks.selection import Selection
 from cronledger.upkeep.backup_schedule import BackupStatus, backup_status
 from cronledger.upkeep.missing_libraries import cause_of_failed_order, missing_libraries
+from cronledger.upkeep.nodes import NodeStatus, living_nodes
 from cronledger.upkeep.plain_copies import plain_copies
 from cronledger.upkeep.sandbox_status import (
     SandboxStatus,
@@ -51,12 +51,6 @@ _RECENT_MS = 86_400_000
 _SCHEMA_CHECK_SECONDS = 60
 _schema_is_sound_until = 0.0
 _BACKUP_GRACE_MS = 3_600_000
-
-
-class NodeStatus(TypedDict):
-    node: str
-    joined_at_ms: int
-    troubles: list[str]
 
 
 class Queue(TypedDict):
@@ -85,31 +79,6 @@ class ProjectStatus(TypedDict):
     backup: BackupStatus
     sandbox: SandboxStatus
     plain_copies: list[str]  # of the old panel. They keep no task from running
-
-
-def notifications_wait(actor: Actor, home: Home) -> bool:
-    """Whether some are queued with no node to send them."""
-    channels = list(actor.store.rows("channels", project_id=actor.project_id))
-    return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
-
-
-def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
-    """A node of this home is heard even while it cannot reach the store."""
-    nodes: dict[str, NodeStatus] = {}
-    if actor.store.is_postgres:
-        for row in actor.store.rows("living_schedulers"):
-            nodes[row["node"]] = cast(NodeStatus, row | {"troubles": row["troubles"].split()})
-    for file in node_files(home, actor.store):
-        name = file.path.name
-        # One that is in good health, and is not in the server's list, serves another database.
-        is_ours = name in nodes or file.troubles or not actor.store.is_postgres
-        if file.is_alive and file.joined_at_ms and is_ours:
-            nodes[name] = {
-                "node": name,
-                "joined_at_ms": file.joined_at_ms,
-                "troubles": file.troubles,
-            }
-    return list(nodes.values())
 
 
 def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:

@@ -44,14 +44,6 @@ where project_id = :project_id and timezone is not null limit 1;
 select subscription_id as id, legacy_created_at, spec_json, operation = 'task.adopt' as is_adopted
 from subscription_history where project_id = :project_id and revision = 1 order by 1;
 
--- name: moved_subscription_ids
--- A panel's id that was taken here first moves up by 500, which is still below the ids that
--- next_subscription_ids gives after an adoption.
-select subscription_id as legacy_id, subscription_id + 500 as subscription_id
-from subscription_history
-where project_id = :project_id and revision = 1 and operation <> 'task.adopt'
-  and subscription_id <= 500;
-
 -- name: begin_adoption
 select begin_adoption(
     :mutation_id, :decision_id, :project_id, :profile,

@@ -10,7 +10,6 @@ from cronledger.adoption.export.not_carried import OldPanelConfig, config_to_car
 from cronledger.adoption.export.rows import env_row, subscription_row, task_losses, task_row
 from cronledger.adoption.export.scripts import files_to_carry
 from cronledger.adoption.retirement.sealed_source import source_or_sealed_copy
-from cronledger.adoption.subscription_ids import moved_ids
 from cronledger.envs import listing
 from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.secret_store import SecretStore
@@ -192,12 +191,9 @@ class _Export:
         self._done.note("dropped_envs", self._panel.run("dropped_envs"))
 
     def _keep_what_was_never_adopted(self) -> None:
-        moved = moved_ids(self._actor.store, self._actor.project_id)
-        old_ids = {ours: theirs for theirs, ours in moved.items()}
         for origin in self._rows("subscription_origins"):
             birth = origin["legacy_created_at"] or panel_time(origin["added_at_ms"])
-            for number in {origin["id"], old_ids.get(origin["id"], origin["id"])}:
-                self._panel.run("forget_subscription", {"id": number, "created_at": birth})
+            self._panel.run("forget_subscription", {"id": origin["id"], "created_at": birth})
         self._done.note("old_subscriptions", self._panel.run("keep_old_subscriptions"))
         self._done.note("old_tasks", self._panel.run("keep_old_tasks"))
 

@@ -19,7 +19,7 @@ from cronledger.model.revisions import (
 from cronledger.model.specs import TriggerSpec
 from cronledger.panel.classify import classify
 from cronledger.panel.reader import Crontab, Panel
-from cronledger.store.base import Chunk, Store
+from cronledger.store.base import CHUNK_ROWS, Chunk, Store
 from cronledger.store.feeder import Feeder
 
 # A large panel repeats a few schedules many times.
@@ -48,7 +48,7 @@ def write_batch(
         timezone=decision.timezone,
         maps_subscriptions=panel.maps_subscriptions,
         takes_ql=panel.takes_ql,
-        moved_ids=moved_ids(store, project_id),
+        moved_ids=moved_ids(store, project_id, panel),
     )
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
@@ -70,10 +70,6 @@ def write_batch(
 
 
 def _new_subscriptions(store: Store, target: _Target, panel: Panel) -> Chunk:
-    ids = {each.id for each in panel.mapped_subscriptions()}
-    for legacy_id, moved_id in target.moved_ids.items():
-        if {legacy_id, moved_id} <= ids:
-            raise Refusal("subscription_ids_clash", legacy_id=legacy_id, moved_id=moved_id)
     stored = store.rows("subscriptions", project_id=target.project_id)
     known = {(row["id"], row["legacy_created_at"]) for row in stored}
     return [
@@ -129,7 +125,7 @@ def _chunks(
             triggers.append((ordinal, number, trigger_json, mutation_id, digest))
             size += len(trigger_json)
 
-        if size >= chunk_bytes:
+        if size >= chunk_bytes or len(tasks) == CHUNK_ROWS:
             yield tasks, triggers
             tasks, triggers, size = [], [], 0
     yield tasks, triggers

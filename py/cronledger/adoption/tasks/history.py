@@ -35,7 +35,7 @@ class StoredHistory(History):
         self._subscriptions = {
             row["id"]: row for row in store.rows("subscriptions", project_id=project_id)
         }
-        self._moved_ids = moved_ids(store, project_id)
+        self._moved_ids = moved_ids(store, project_id, panel)
         self.timezone = store.call("adopted_timezone", project_id=project_id).get("timezone")
 
     def _origins(self, rows: list[Crontab]) -> list[tuple[Crontab, Row]]:

@@ -7,7 +7,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.channels import send_messages_of_run
 from cronledger.runtime.launch.job import TIMED_OUT_STATUS
 from cronledger.store.policy import Actor
-from cronledger.upkeep.status import notifications_wait
+from cronledger.upkeep.nodes import notifications_wait
 
 
 def send_its_messages(options: GlobalOptions, actor: Actor, run_id: int, node: str) -> None:

@@ -22,7 +22,7 @@ from cronledger.store.targets import named
 from cronledger.tasks.selection import Selection
 from cronledger.tasks.sequels import stranded_followers
 from cronledger.tasks.states import change_states
-from cronledger.upkeep.status import living_nodes
+from cronledger.upkeep.nodes import living_nodes
 
 _Command = Callable[..., None]
 _RUNS_NAMED = 20

@@ -4,10 +4,8 @@ import re
 import shlex
 import unicodedata
 
-from cronledger.model.text import JS_SPACE
+from cronledger.model.text import PADDING
 
-_UNSEEN = "\u200b\u200c\u200d\u2060\ufeff"
-PADDING = JS_SPACE + _UNSEEN
 _SPACE = "[" + PADDING.replace("\n", "") + "]"
 _DOUBLE, _SINGLE = "“”„‟＂「」", "‘’‚‛＇"
 _EXPORT = f"(?:export|ｅｘｐｏｒｔ){_SPACE}+"

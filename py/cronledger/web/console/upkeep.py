@@ -11,7 +11,8 @@ from cronledger.subscriptions.read import heads
 from cronledger.tasks.read import Order, count_tasks, list_tasks, one_task
 from cronledger.upkeep.backup_schedule import backup_status
 from cronledger.upkeep.next_steps import panel_to_adopt, steps_taken
-from cronledger.upkeep.status import Problem, living_nodes, plain_copies_of, problems_of
+from cronledger.upkeep.nodes import living_nodes
+from cronledger.upkeep.status import Problem, plain_copies_of, problems_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.display import reason
 from cronledger.web.console.common.pages import Needs

@@ -10,7 +10,7 @@ from cronledger.envs.listing import one_row
 from cronledger.model.accounts import identity_of
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.pasted_assignments import PADDING
+from cronledger.model.text import PADDING
 from cronledger.sandboxes.read import list_uses, users_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form

@@ -1,0 +1,38 @@
+"""The nodes that serve a store now."""
+
+from typing import TypedDict, cast
+
+from cronledger.keys.home import Home
+from cronledger.runtime.node.node_files import node_files
+from cronledger.store.policy import Actor
+
+
+class NodeStatus(TypedDict):
+    node: str
+    joined_at_ms: int
+    troubles: list[str]
+
+
+def notifications_wait(actor: Actor, home: Home) -> bool:
+    """Whether some are queued with no node to send them."""
+    channels = list(actor.store.rows("channels", project_id=actor.project_id))
+    return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
+
+
+def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
+    """A node of this home is heard even while it cannot reach the store."""
+    nodes: dict[str, NodeStatus] = {}
+    if actor.store.is_postgres:
+        for row in actor.store.rows("living_schedulers"):
+            nodes[row["node"]] = cast(NodeStatus, row | {"troubles": row["troubles"].split()})
+    for file in node_files(home, actor.store):
+        name = file.path.name
+        # One that is in good health, and is not in the server's list, serves another database.
+        is_ours = name in nodes or file.troubles or not actor.store.is_postgres
+        if file.is_alive and file.joined_at_ms and is_ours:
+            nodes[name] = {
+                "node": name,
+                "joined_at_ms": file.joined_at_ms,
+                "troubles": file.troubles,
+            }
+    return list(nodes.values())
