@@ -24,8 +24,7 @@ def installed(scratch, name):
     if not folder.exists():
         venv.create(folder, symlinks=True)
         pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python", "--quiet")
-        wanted = f"cronledger[postgres] @ {SOURCES[name]}"
-        subprocess.run([*pip, "install", "--compile", wanted], check=True)
+        subprocess.run([*pip, "install", "--compile", SOURCES[name], "psycopg[binary]"], check=True)
     return (folder / "bin/cronledger",)
 
 

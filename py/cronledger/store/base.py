@@ -14,9 +14,6 @@ Row = dict[str, Any]
 Chunk = list[tuple[Any, ...]]
 # Each object that the store owns, as "kind name", and its definition.
 Catalog = dict[str, str]
-# SQLite takes a full chunk in one statement. Between statements the feeder's thread would wait
-# for the interpreter, which the thread that prepares the next chunk holds.
-CHUNK_ROWS = 1000
 
 _Result = TypeVar("_Result")
 _RETRY_PAUSES_SECONDS = (0.01, 0.05, 0.2)

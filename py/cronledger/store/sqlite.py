@@ -15,14 +15,14 @@ from typing import Any
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL
-from cronledger.store.base import CHUNK_ROWS, Catalog, Chunk, Row, Store
+from cronledger.store.base import Catalog, Chunk, Row, Store
 from cronledger.store.sqlite_hashing import add_hashing
 
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
 SEED_FILE = SQL / "sqlite" / "seed.sql"
 _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
-_GROUP_SIZES = (CHUNK_ROWS, 250, 50, 10, 3, 1)  # few, since each is a statement to prepare and keep
+_GROUP_SIZES = (250, 50, 10, 3, 1)  # few, since each is a statement to prepare and keep
 _RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
 # An extended result code is its primary one, plus a multiple of 256.
 _CODE_OF_ERROR = {
@@ -46,7 +46,7 @@ class SqliteStore(Store):
     engine = "sqlite"
     profiles = ("standalone", "edge")
     is_postgres = False
-    chunk_bytes, chunk_tasks = 512 * 1024, 250
+    chunk_bytes, chunk_tasks = 256 * 1024, 250
     connection: sqlite3.Connection
 
     def __init__(self, path: Path | None, *, create: bool = False, alone: bool = False) -> None:

@@ -19,7 +19,7 @@ from cronledger.model.revisions import (
 from cronledger.model.specs import TriggerSpec
 from cronledger.panel.classify import classify
 from cronledger.panel.reader import Crontab, Panel
-from cronledger.store.base import CHUNK_ROWS, Chunk, Store
+from cronledger.store.base import Chunk, Store
 from cronledger.store.feeder import Feeder
 
 # A large panel repeats a few schedules many times.
@@ -125,7 +125,7 @@ def _chunks(
             triggers.append((ordinal, number, trigger_json, mutation_id, digest))
             size += len(trigger_json)
 
-        if size >= chunk_bytes or len(tasks) == CHUNK_ROWS:
+        if size >= chunk_bytes:
             yield tasks, triggers
             tasks, triggers, size = [], [], 0
     yield tasks, triggers
