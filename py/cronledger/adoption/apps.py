@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from cronledger.access.apps import Credentials, add_app
 from cronledger.access.tokens import register
+from cronledger.adoption.panel_config import never_set
 from cronledger.adoption.review.summary import Summary
 from cronledger.model.errors.refusal import Refusal
 from cronledger.panel.apps import PanelApp, panel_apps
 from cronledger.panel.reader import Panel
-from cronledger.settings.values import list_settings, set_settings
+from cronledger.settings.values import set_settings
 from cronledger.store.policy import Actor
 
 _SCOPES = "configs crons dashboard dependencies envs logs scripts subscriptions system".split()
@@ -17,7 +18,7 @@ _PANELS_SCRIPT_SCOPES = "crons,envs,system"
 
 
 def find_apps(panel: Panel, actor: Actor, summary: Summary) -> list[PanelApp]:
-    """Those that the Project has never had. Also makes the summary say what cannot come."""
+    """The apps that the Project has never had. The summary is told which cannot come."""
     summary.left_behind.pop("apps", None)
     known = {app["name"] for app in actor.store.rows("apps", project_id=actor.project_id)}
     new = [app for app in panel_apps(panel) if app.name not in known]
@@ -29,7 +30,7 @@ def find_apps(panel: Panel, actor: Actor, summary: Summary) -> list[PanelApp]:
 
 
 def bring_apps(actor: Actor, apps: Iterable[PanelApp], summary: Summary) -> list[str]:
-    """With their live tokens, since a client keeps one for a month. Returns the names."""
+    """Add the apps with their live tokens, which clients keep for a month. Returns the names."""
     brought, now_ms = [], actor.store.now_ms()
     for app in apps:
         try:
@@ -50,9 +51,8 @@ def bring_apps(actor: Actor, apps: Iterable[PanelApp], summary: Summary) -> list
 
 
 def let_scripts_at_tasks(actor: Actor) -> dict[str, str]:
-    """Unless the owner has chosen. Returns the settings that it made."""
-    (scopes,) = (each for each in list_settings(actor) if each["name"] == "script-scopes")
-    if scopes["revision"]:
+    """Give scripts the panel's scopes, unless the owner has chosen. Returns what it set."""
+    if "script-scopes" not in never_set(actor):
         return {}
     settings = {"script-scopes": _PANELS_SCRIPT_SCOPES}
     set_settings(actor, settings)

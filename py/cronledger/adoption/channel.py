@@ -17,7 +17,7 @@ _NAME = "panel"
 def find_channel(
     panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary
 ) -> PanelChannel | None:
-    """One that can come, and never has whole. Also makes the summary say what stays behind."""
+    """The panel's channel, if it can come and has not. The summary is told if it cannot."""
     channel = panel_channel(panel)
     if channel is None:
         return None

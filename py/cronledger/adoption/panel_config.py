@@ -26,7 +26,7 @@ from cronledger.store.policy import Actor
 
 @dataclass
 class PanelConfig:
-    """Those that the Project lacks."""
+    """The settings, libraries and hooks of the panel that the Project lacks."""
 
     settings: dict[str, str] = field(default_factory=dict)
     code_settings: dict[str, CodeSetting] = field(default_factory=dict)  # only on consent
@@ -51,14 +51,14 @@ class Brought(TypedDict):
 def find_panel_config(
     panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary
 ) -> PanelConfig:
-    """Also makes the summary say what stays behind in spite of this."""
+    """Find what can be brought, and make the summary say what stays behind."""
     found = PanelConfig(libraries=never_listed(actor, panel_libraries(panel).libraries))
     for key in BROUGHT_BY_ADOPT:
         summary.left_behind.pop(key, None)
     config = panel.fence.source.config_folder(summary.choices.scripts)
-    never_set, (plain, code, _) = _never_set(actor), panel_settings(panel, config)
-    found.settings = {name: text for name, text in plain.items() if name in never_set}
-    found.code_settings = {name: each for name, each in code.items() if name in never_set}
+    unset, (plain, code, _) = never_set(actor), panel_settings(panel, config)
+    found.settings = {name: text for name, text in plain.items() if name in unset}
+    found.code_settings = {name: each for name, each in code.items() if name in unset}
     if "log-retention" in found.settings and _deletes_runs(actor, found.settings["log-retention"]):
         found.costly_retention = found.settings.pop("log-retention")
     if config is None:
@@ -85,7 +85,8 @@ def find_panel_config(
     return found
 
 
-def _never_set(actor: Actor) -> set[str]:
+def never_set(actor: Actor) -> set[str]:
+    """The names of the settings that the Project has never had."""
     return {each["name"] for each in list_settings(actor) if each["revision"] == 0}
 
 
@@ -107,13 +108,13 @@ def bring(
     with_hooks: bool,
     with_code_settings: bool,
 ) -> Brought:
-    """The hooks are the very texts that were looked at."""
+    """Store what was found. The hooks are the texts that the owner saw, not read again."""
     settings = dict(found.settings)
     # A Project's zone is that of its first schedule, and this panel may have none.
     if (
         summary.earlier_timezone is None
         and project_zone(actor).key != summary.timezone
-        and "timezone" in _never_set(actor)
+        and "timezone" in never_set(actor)
     ):
         settings["timezone"] = summary.timezone
     code = found.code_settings if with_code_settings else {}

@@ -94,7 +94,7 @@ def _has_any(folder: Path, names: Iterable[str]) -> bool:
 
 
 def _name_what_stays(theirs: Path, data: Path) -> None:
-    """It is not copied, since a data folder may also hold the panel's program or its backups."""
+    """Warn of the rest of a data folder, which may hold the panel's program and is not copied."""
     if not (around := data_folder_of(theirs)):
         return
     names = sorted(set(os.listdir(around)) - NOT_OF_THE_DATA - _OF_NO_SCRIPT)

@@ -186,7 +186,7 @@ def adopt_panel(
 def _with_scripts(
     choices: Choices, source: PanelLocation, place: OpenDestination, home: Home, owner: Owner
 ) -> tuple[Choices, ScriptsOffer | None]:
-    """Also returns the files that the owner wants brought."""
+    """The choices with their scripts folder, and the files that the owner wants brought."""
     project_id = place.actor.project_id
     batches = place.actor.store.rows("ledger", project_id=project_id)
     adopted_at_ms = max((batch["created_at_ms"] for batch in batches), default=0)

@@ -41,7 +41,7 @@ class Pulling:
 
 
 def find_pulling(panel: Panel, actor: Actor, summary: Summary, *, consents: bool) -> Pulling:
-    """Also takes out of the summary what has already come, or is about to."""
+    """Find what is not pulled yet, and take out of the summary what has come or is about to."""
     found, sources, stored = Pulling(), panel_sources(panel), _adopted(panel, actor)
     for each in panel.mapped_subscriptions():
         has_come = _has_come(each, stored.get(each.id))
@@ -129,7 +129,7 @@ def _is_adopted(actor: Actor, legacy_id: int) -> bool:
 
 
 def _adopted(panel: Panel, actor: Actor) -> dict[int, Row]:
-    """By the panel's ids."""
+    """The heads of the adopted subscriptions, by the panel's ids."""
     if not (subscriptions := panel.subscriptions()):
         return {}
     moved = moved_ids(actor.store, actor.project_id, panel)
@@ -142,7 +142,7 @@ def _adopted(panel: Panel, actor: Actor) -> dict[int, Row]:
 
 
 def tell_of_own_subscriptions(panel: Panel, actor: Actor) -> None:
-    """Of those that the Project had before the panel's came, if they share an id or a source."""
+    """Tell where a subscription of the Project's own shares an id or a source with the panel's."""
     adopted, moved = _adopted(panel, actor), moved_ids(actor.store, actor.project_id, panel)
     taken = moved.keys() - moved.values()
     own = [head for head in heads(actor) if head["subscription_id"] in taken] if adopted else []

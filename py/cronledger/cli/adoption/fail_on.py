@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import click
 
+from cronledger.adoption.panel_config import never_set
 from cronledger.cli.common.prompt import agrees, is_at_a_terminal
 from cronledger.runtime.fail_on.patterns import SUGGESTED
-from cronledger.settings.values import list_settings, set_settings
+from cronledger.settings.values import set_settings
 from cronledger.store.policy import Actor
 
 _QUESTION = "Also count a run as failed if it prints 已失效, 未登录, cookie expired or the like?"
@@ -15,7 +16,7 @@ _QUESTION = "Also count a run as failed if it prints 已失效, 未登录, cooki
 
 def offer_fail_on(actor: Actor, *, may_ask: bool) -> str | None:
     """Returns `set` or `offered`, or None if the Project has ever had the setting."""
-    if any(each["name"] == "fail-on" and each["revision"] for each in list_settings(actor)):
+    if "fail-on" not in never_set(actor):
         return None
     with suppress(click.Abort):  # the adoption is done, and must still be reported
         if may_ask and is_at_a_terminal() and agrees(_QUESTION):
