@@ -7,6 +7,7 @@ from cronledger.model.cron import parse_cron
 from cronledger.model.scripts import with_data_folder
 from cronledger.model.shell.downloads import DOWNLOADS_AND_RUNS, downloads_and_runs
 from cronledger.model.shell.task_line import as_task_line, begins_with_shell_word
+from cronledger.model.specs import TriggerSpec
 from cronledger.panel.classify import NOT_CRON, Assessment, extra_schedules, panel_scheduler
 from cronledger.panel.reader import Crontab
 
@@ -29,14 +30,22 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
     ):
         found.append("task_in_front")
     if "schedule_invalid" not in assessment.reasons:
-        triggers = assessment.triggers
-        if any(t.expression and parse_cron(t.expression).every_second for t in triggers):
-            found.append("fires_every_second")
-        scheduler = panel_scheduler(row.schedule, len(triggers) > 1)
-        if scheduler == "crond" and crond_reads_differently(row.schedule):
-            found.append("crond_reads_differently")
-        if row.schedule.strip() in NOT_CRON and extra_schedules(row.extra_schedules):
-            found.append("extra_schedules_off")
+        found += _schedule_notices(row.schedule, row.extra_schedules, *assessment.triggers)
+    return found
+
+
+@lru_cache(maxsize=2048)
+def _schedule_notices(schedule: str, extra_column: object, *triggers: TriggerSpec) -> list[str]:
+    """Rows repeat their schedules, so each is judged once."""
+    found = []
+    if any(t.expression and parse_cron(t.expression).every_second for t in triggers):
+        found.append("fires_every_second")
+    if panel_scheduler(schedule, len(triggers) > 1) == "crond" and crond_reads_differently(
+        schedule
+    ):
+        found.append("crond_reads_differently")
+    if schedule.strip() in NOT_CRON and extra_schedules(extra_column):
+        found.append("extra_schedules_off")
     return found
 
 

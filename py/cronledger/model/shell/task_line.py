@@ -22,6 +22,7 @@ SHELL_BUILTINS = """
 _SHELL_KEYWORDS = "! (( [[ { case for function if select time until while".split()
 
 _SHELL_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_END_OF_WORD = re.compile(r"[\s;&|]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _ACCOUNT_RANGE = re.compile(r"(?:[0-9]+|max)(?:[-~_](?:[0-9]+|max))?")
 
@@ -60,7 +61,7 @@ def is_task_line(line: str) -> bool:
 
 def begins_with_shell_word(line: str) -> bool:
     """Whether its first word means nothing, or nothing lasting, with `task` in front."""
-    first = re.split(r"[\s;&|]", line, maxsplit=1)[0]
+    first = _END_OF_WORD.split(line, maxsplit=1)[0]
     is_assignment = _ASSIGNMENT.match(first) is not None
     return is_assignment or first in SHELL_BUILTINS or first in _SHELL_KEYWORDS
 
