@@ -10,12 +10,15 @@ import venv
 from statistics import median
 
 from tests.bench.adoption import ADOPT, panel_of, require_tasks
-from tests.bench.measure import measure, typical
+from tests.bench.measure import Goal, measure, typical
 from tests.docs.generate import DOCS
 
 RELEASE = "ff95cc4"
 SOURCES = {"release": f"git+{DOCS.parent.as_uri()}@{RELEASE}", "today": DOCS.parent.as_uri()}
 PAIRS_IN_A_ROUND = {700: 5, 30_000: 1}
+# Today's store also numbers each task and judges each schedule. A new process on PostgreSQL reads
+# a larger catalog as well, before its first write.
+BARS = {"SQLite": Goal(1.1, limit=1.4), "PostgreSQL": Goal(1.1, limit=2)}
 
 
 def installed(scratch, name):
@@ -51,4 +54,4 @@ def bars(new_round, rounds, scratch):
             f"  {tasks:,} tasks: {now.seconds:.2f} s beside {then.seconds:.2f} s;"
             f" {len(ratios)} pairs, from {min(ratios):.2f} to {max(ratios):.2f}"
         )
-        yield f"adopt of {tasks:,} / the release's", median(ratios), 1.1
+        yield f"adopt of {tasks:,} / the release's", median(ratios), BARS[targets.engine]
