@@ -5665,8 +5665,16 @@ CREATE FUNCTION ql3.new_schedules_can_run() RETURNS trigger
     SET jit TO 'off'
     AS $$
 declare
+    -- An expression that the task had before is not judged again: an Env step repeats them all.
     bad_expressions text[] := array(
-        select expression from (select distinct expression from added offset 0) as given
+        select expression from (
+            select distinct expression from added
+            where task_revision = 1 or not exists (
+                select from trigger_revisions
+                where task_key = added.task_key and task_revision < added.task_revision
+                  and expression = added.expression offset 0
+            ) offset 0
+        ) as given
         where not is_cron(expression)
     );
     bad_zones text[] := array(
