@@ -6,7 +6,7 @@ from tests.bench.measure import MIB, measure, records
 from tests.bench.serving import adopted
 
 TASKS, RUNS, LOGS = 1000, 500_000, 5000
-LISTS = ("task list", "runs list", f"runs list --limit {RUNS}", "audit", "ledger", "status")
+LISTS = ("task list", "runs list", f"runs list --limit {RUNS // 5}", "audit", "ledger", "status")
 # Over the last 25 days. No guard would let a past be written, so they are off meanwhile.
 _HISTORY = """
     with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {runs})

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
 import click
@@ -42,6 +43,8 @@ from cronledger.store.base import Role
 
 RUN_ID = click.IntRange(1, queue.LAST_RUN_ID)
 
+_RUNS_LOOKED_AT = 1000
+
 
 @click.group(cls=Group, commands=[missed])
 def runs() -> None:
@@ -73,8 +76,12 @@ def _cause(run: Record) -> str:
 
 def print_runs(found: Iterable[Record], zone: ZoneInfo, *, as_json: bool) -> None:
     # A column that would say nothing new leaves its room to the names.
-    shown = [] if as_json else (found := list(found))
-    causes = {run["cause"] for run in shown}
+    # A longer list streams, so it has every column.
+    rest = iter(found)
+    first = list(islice(rest, _RUNS_LOOKED_AT))
+    causes = (
+        {run["cause"] for run in first} if len(first) < _RUNS_LOOKED_AT else {"follow", "retry"}
+    )
     columns: Columns = {
         "RUN": "id",
         "TASK": lambda run: f"{run['task_handle']} {run['task_name']}",
@@ -85,7 +92,7 @@ def print_runs(found: Iterable[Record], zone: ZoneInfo, *, as_json: bool) -> Non
         "TOOK": _took,
         "DETAIL": _detail,
     }
-    print_list(found, columns, as_json=as_json, shorten=("TASK", "DETAIL"), zone=zone)
+    print_list(chain(first, rest), columns, as_json=as_json, shorten=("TASK", "DETAIL"), zone=zone)
 
 
 @runs.command("list")
