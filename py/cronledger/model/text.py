@@ -10,6 +10,7 @@ JS_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join
 )
 # What phones, chats and forums slip into a text, or put in the place of its quotes.
 INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
+PADDING = JS_SPACE + INVISIBLE
 DOUBLE_QUOTES, SINGLE_QUOTES = "“”„‟＂", "‘’‚‛＇"
 STRAIGHT_QUOTES = str.maketrans(
     dict.fromkeys(DOUBLE_QUOTES, '"') | dict.fromkeys(SINGLE_QUOTES, "'")

@@ -4,9 +4,8 @@ import re
 import shlex
 import unicodedata
 
-from cronledger.model.text import DOUBLE_QUOTES, INVISIBLE, JS_SPACE, SINGLE_QUOTES, STRAIGHT_QUOTES
+from cronledger.model.text import DOUBLE_QUOTES, PADDING, SINGLE_QUOTES, STRAIGHT_QUOTES
 
-PADDING = JS_SPACE + INVISIBLE
 _SPACE = "[" + PADDING.replace("\n", "") + "]"
 _DOUBLE, _SINGLE = DOUBLE_QUOTES + "「」", SINGLE_QUOTES
 _EXPORT = f"(?:export|ｅｘｐｏｒｔ){_SPACE}+"
