@@ -29,6 +29,7 @@ def prepare(targets):
     rows = [{"command": f"task acme_daily/job{n}.js", "schedule": "@yearly"} for n in range(TASKS)]
     envs = [("COOKIE", COOKIE.format(number), {}) for number in range(ENVS)]
     make_panel(data / "db" / "database.sqlite", rows, envs)
+    (data / ".cronledger/default/node").mkdir(parents=True)  # as once libraries are installed
     store = targets.store("starting")
     measure(*store, "adopt", data, "--yes", "--all")
     measure(*store, "subscription", "add", "https://git.example/acme/daily.git", "--schedule", "")

@@ -116,16 +116,35 @@ function offerNotifier() {
   };
 }
 
+// `import` does not look in NODE_PATH, nor ask for the notifier. Its resolver takes a thread and
+// doubles Node's start, so it waits for the first file that may import.
+function resolveImportsWhenNeeded() {
+  const [Module, imports] = [require("module"), /\bimport\b|\bfrom\s*["']/];
+  const compile = Module.prototype._compile;
+  let isRegistered = false;
+  function register() {
+    isRegistered = true;
+    Module.register?.(require("url").pathToFileURL(`${__dirname}/resolve.mjs`));
+  }
+  try {
+    // A main file that is an ES module never comes to _compile.
+    if (imports.test(fs.readFileSync(process.argv[1], "latin1"))) return register();
+  } catch {
+    return register(); // as with `node -e`
+  }
+  Module.prototype._compile = function (text, file, ...rest) {
+    const isAScript = !file.includes("/node_modules/") && !file.startsWith(__dirname);
+    if (!isRegistered && isAScript && imports.test(text)) register();
+    return compile.call(this, text, file, ...rest);
+  };
+}
+
 offerNotifier();
 if (process.env.TASK_API_SOCKET) {
   offerQlapi(process.env.TASK_API_SOCKET, process.env.TASK_API_TOKEN);
 }
-// `import` does not look in NODE_PATH, nor ask for the notifier.
 const mayImport = process.env.TASK_NODE_LIBRARIES || process.argv[1]?.endsWith(".mjs");
-if (mayImport && require("worker_threads").isMainThread) {
-  const resolver = require("url").pathToFileURL(`${__dirname}/resolve.mjs`);
-  require("module").register?.(resolver);
-}
+if (mayImport && require("worker_threads").isMainThread) resolveImportsWhenNeeded();
 if (longVariables) receiveLongVariables(longVariables);
 if (hook) runHook(hook);
 if (accounts) chooseAccounts(accounts.split(" "));
