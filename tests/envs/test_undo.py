@@ -7,7 +7,7 @@ import pytest
 from cronledger.envs import edit, listing
 from cronledger.envs.edit import Fields
 from cronledger.envs.listing import one_row
-from cronledger.envs.undoing import take_back
+from cronledger.envs.undoing import undo_version
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from tests.support.envs import import_cookies, jd
@@ -38,7 +38,7 @@ def edited(*edits):
 
 def undone(change, later):
     bundle = edited(change, later)
-    take_back(bundle, edited(), edited(change), 2)
+    undo_version(bundle, edited(), edited(change), 2)
     return bundle
 
 

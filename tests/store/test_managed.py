@@ -3,7 +3,7 @@
 import pytest
 
 from cronledger.store.base import Role
-from cronledger.store.postgres import _connection_settings
+from cronledger.store.postgres_settings import connection_settings
 from tests.support.panels import make_panel
 
 pytestmark = pytest.mark.only("postgres")
@@ -25,7 +25,7 @@ def test_after_a_cutover_with_no_sequences_nothing_writes_until_migrate(cli, pan
 
 def test_whatever_libpq_is_told_outranks_our_defaults(tmp_path, monkeypatch):
     def settings(url):
-        found = _connection_settings(url, Role.RUNTIME)
+        found = connection_settings(url, Role.RUNTIME)
         return [
             found[name] for name in ("connect_timeout", "keepalives_idle", "target_session_attrs")
         ]

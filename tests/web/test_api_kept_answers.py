@@ -1,7 +1,13 @@
 """A list that is kept is never stale, and nobody gets it who could not have had it built."""
 
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+
+from cronledger.model.resources import engine_queries
 from cronledger.store.connect import connect
 from cronledger.store.kept_answer import MOST_BYTES, kept_answer
+from cronledger.store.sqlite import SCHEMA_FILE
 from tests.web.test_api_access import token_of_a_run
 
 
@@ -72,3 +78,25 @@ def test_one_small_answer_is_kept(cli):
         )
         kept_answer(store, "large", lambda: bytes(MOST_BYTES + 1))
         assert store.kept_answer is None
+
+
+def test_the_list_of_tasks_does_not_read_the_clock():
+    """Time passes without a write, so a kept list that depended on it would go stale."""
+
+    def reads_the_clock(query):
+        used = set()
+
+        def note(_action, table, _column, _database, view):
+            used.update((table, view))
+            return sqlite3.SQLITE_OK
+
+        connection.set_authorizer(note)
+        (statement,) = engine_queries("sqlite")[query]
+        connection.execute(f"explain {statement}", defaultdict(int))
+        return "clock" in used
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(SCHEMA_FILE.read_text("utf-8"))
+        assert reads_the_clock("now")
+        for query in ("tasks", "tasks_of_sandbox", "own_holder", "project_timezone"):
+            assert not reads_the_clock(query), query

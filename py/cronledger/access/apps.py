@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from cronledger.access.tokens import digest_of
 from cronledger.model.errors.refusal import Refusal
@@ -29,17 +29,8 @@ class Credentials(NamedTuple):
 
 def list_apps(actor: Actor) -> Iterator[App]:
     authorize(actor, "role.read")
-    for row in actor.store.rows("apps", project_id=actor.project_id):
-        if not row["is_removed"]:
-            yield App(
-                name=row["name"],
-                client_id=row["client_id"],
-                scopes=list(filter(None, row["scopes"].split(","))),
-                token_days=row["token_days"],
-                revised_by=row["revised_by"],
-                revised_at_ms=row["revised_at_ms"],
-                token_issued_at_ms=row["token_issued_at_ms"],
-            )
+    for row in actor.store.rows("apps_in_use", project_id=actor.project_id):
+        yield cast(App, row | {"scopes": list(filter(None, row["scopes"].split(",")))})
 
 
 def new_credentials() -> Credentials:
@@ -59,7 +50,7 @@ def add_app(
 
 
 def reset_app(actor: Actor, name: str, scopes: Iterable[str] | None = None) -> Credentials:
-    """A new secret, which ends its tokens."""
+    """Gives an app a new secret, which ends its tokens."""
     authorize(actor, "app.reset", name)
     found = [app for app in list_apps(actor) if app["name"] == name]
     if not found:
@@ -94,5 +85,5 @@ def _put(
 
 
 def _random_word(length: int) -> str:
-    """As long as the panel's, and never taken for an option."""
+    """Returns a random word that starts with a letter, so that it never looks like an option."""
     return "c" + secrets.token_urlsafe(length)[: length - 1]

@@ -1,4 +1,4 @@
-"""The mark of a browser that has logged in, so that a stranger's wrong guesses cannot lock it out.
+"""The cookie of a browser that has logged in, so that a stranger's guesses cannot lock it out.
 
 It opens nothing. It is signed with the password's salt, and so ends when the password changes.
 """
@@ -16,21 +16,21 @@ class KnownBrowser(NamedTuple):
     id: str
 
 
-def new_mark(store: Store, user: str) -> str:
-    return _mark(store, KnownBrowser(user, secrets.token_hex(4))) or ""
+def new_browser_cookie(store: Store, user: str) -> str:
+    return _cookie_of(store, KnownBrowser(user, secrets.token_hex(4))) or ""
 
 
-def known_browser(store: Store, mark: str) -> KnownBrowser | None:
+def known_browser(store: Store, cookie: str) -> KnownBrowser | None:
     with suppress(ValueError):
-        user, browser_id, _ = mark.split(".")
+        user, browser_id, _ = cookie.split(".")
         browser = KnownBrowser(bytes.fromhex(user).decode(), browser_id)
-        expected = _mark(store, browser) if browser.user.isprintable() else None
-        if expected and hmac.compare_digest(expected.encode(), mark.encode()):
+        expected = _cookie_of(store, browser) if browser.user.isprintable() else None
+        if expected and hmac.compare_digest(expected.encode(), cookie.encode()):
             return browser
     return None
 
 
-def _mark(store: Store, browser: KnownBrowser) -> str | None:
+def _cookie_of(store: Store, browser: KnownBrowser) -> str | None:
     if not (key := store.call("password_stretching", login=browser.user).get("stretching")):
         return None
     signed = f"{browser.user.encode().hex()}.{browser.id}"

@@ -7,12 +7,12 @@ from cronledger.store.policy import Actor
 
 
 def scopes_in(*texts: str) -> list[str]:
-    """Commas or spaces separate them."""
+    """Splits the texts into scopes, at commas and spaces."""
     return " ".join(texts).replace(",", " ").split()
 
 
 def code_scopes(actor: Actor) -> list[str]:
-    """Those whose holder can decide what code runs."""
+    """Lists the scopes whose holder can decide what code runs."""
     return [row["scope"] for row in actor.store.rows("code_scopes")]
 
 

@@ -40,41 +40,39 @@ class LoginSession(TypedDict):
 
 
 class _NotOpened(Exception):
-    """Takes back the token that the password alone has got."""
+    """Rolls back a token that was issued for the password, when the second factor fails."""
 
 
 def set_password(actor: Actor, user: str, password: str) -> None:
-    """It ends the user's sessions, and takes away a second factor."""
+    """Sets a user's password, which ends their sessions and removes their second factor."""
     passwords.check_password(password)
-    _put(actor, user, password, None, from_session=False)
+    _put_password(actor, user, password, None, from_session=False)
 
 
 def log_in(
-    store: Store, user: str, password: str, code: str, origin: Origin, mark: str = ""
+    store: Store, user: str, password: str, code: str, origin: Origin, cookie: str = ""
 ) -> str:
-    """Returns the session's token. The refusal does not say which part was wrong."""
+    """Opens a session and returns its token. A refusal does not say which part was wrong."""
     user = user if user.isprintable() and len(user) <= 255 else ""
     counted_as = origin
-    if (browser := known_browser(store, mark)) and browser.user == user:
+    if (browser := known_browser(store, cookie)) and browser.user == user:
         # Its failures are counted apart from those of whoever shares its address.
         counted_as = origin._replace(address=f"{origin.address[:48]} #{browser.id}")
-    # For an unknown name too, so that it takes as long.
+    # The keys are derived for an unknown name too, so that it takes as long.
     kdf_params = store.call("password_stretching", login=user).get("stretching")
-    derived, token = (
-        derive_keys(password, kdf_params or new_kdf_params()),
-        secrets.token_urlsafe(32),
-    )
+    derived = derive_keys(password, kdf_params or new_kdf_params())
+    token = secrets.token_urlsafe(32)
     with store.transaction():
         with suppress(_NotOpened), store.transaction():
             if not _issue(store, user, derived.secret, token, counted_as):
                 raise _NotOpened
-            _open(store, token, origin, _step_of(store, user, token, derived, code))
+            _open(store, token, origin, _code_step(store, user, token, derived, code))
             return token
         _issue(store, user, "", token, counted_as)  # counts a failure
     raise Refusal("login_rejected")
 
 
-def _step_of(store: Store, user: str, token: str, derived: DerivedKeys, code: str) -> int | None:
+def _code_step(store: Store, user: str, token: str, derived: DerivedKeys, code: str) -> int | None:
     store.call("present_token", token=token, token_digest=digest_of(token))
     sealed = store.call("own_password", subject_id=user)["second_factor"]
     return step_of_code(derived.open(sealed), code, store.now_ms()) if sealed else None
@@ -124,7 +122,7 @@ def list_sessions(user: User) -> list[LoginSession]:
 
 
 def end_sessions(user: User, *, this_one: bool) -> None:
-    """This one, or else all the others."""
+    """Ends the current session, or else all the user's other sessions."""
     with user.store.transaction():
         for session in list_sessions(user):
             if session["is_this_one"] == this_one:
@@ -137,23 +135,23 @@ def has_second_factor(user: User) -> bool:
 
 
 def change_password(user: User, origin: Origin, password: str, new_password: str) -> None:
-    """The second factor stays. Every session ends."""
+    """Changes the user's own password and ends every session. The second factor stays."""
     passwords.check_password(new_password)
-    second_factor = _confirmed(user, origin, password)
-    _put(_as_actor(user), user.name, new_password, second_factor, from_session=True)
+    second_factor = _confirm_password(user, origin, password)
+    _put_password(_as_actor(user), user.name, new_password, second_factor, from_session=True)
 
 
 def set_second_factor(user: User, origin: Origin, password: str, key: str, code: str) -> None:
-    """With no key, it is taken away. Every session ends."""
-    _confirmed(user, origin, password)
+    """Sets the second factor, or removes it if the key is empty. Every session ends."""
+    _confirm_password(user, origin, password)
     second_factor = passwords.second_factor_of(key) if key else None
     if second_factor and step_of_code(second_factor, code, user.store.now_ms()) is None:
         raise Refusal("code_rejected")
-    _put(_as_actor(user), user.name, password, second_factor, from_session=True)
+    _put_password(_as_actor(user), user.name, password, second_factor, from_session=True)
 
 
-def _confirmed(user: User, origin: Origin, password: str) -> bytes | None:
-    """As at a login, a wrong password counts. Returns the second factor."""
+def _confirm_password(user: User, origin: Origin, password: str) -> bytes | None:
+    """Checks the password as a login does, and returns the second factor."""
     kept = user.store.call("own_password", subject_id=user.name)
     derived = derive_keys(password, kept["stretching"])
     with user.store.transaction():
@@ -167,7 +165,7 @@ def _as_actor(user: User) -> Actor:
     return Actor(user.store, user.name, "")
 
 
-def _put(
+def _put_password(
     actor: Actor, user: str, password: str, second_factor: bytes | None, *, from_session: bool
 ) -> None:
     kdf_params = new_kdf_params()

@@ -23,7 +23,7 @@ def setup_stage(store: Store) -> Stage:
 
 
 def issue_setup_link(actor: Actor) -> str:
-    """Returns its token. Any earlier link ends."""
+    """Issues a link and returns its token. Any earlier link ends."""
     token = secrets.token_urlsafe(24)
     with writing(actor.store):
         actor.store.call(
@@ -32,8 +32,8 @@ def issue_setup_link(actor: Actor) -> str:
     return token
 
 
-def owner_behind(store: Store, token: str) -> Actor:
-    """Refuses a link that does not work now."""
+def owner_of_link(store: Store, token: str) -> Actor:
+    """Returns the owner for whom the link was issued, or refuses a link that has ended."""
     if found := store.call("find_setup_link", token=token, token_digest=digest_of(token)):
         return Actor(store, found["subject_id"], found["project_id"])
     raise Refusal("setup_link_is_alive")
@@ -51,7 +51,9 @@ def use_setup_link(
 
     Returns the session's token. `console_url` is taken only if the store has none, and allows it.
     """
-    owner = owner_behind(store, token)  # before the password is stretched, which anyone may ask for
+    owner = owner_of_link(
+        store, token
+    )  # before the password is stretched, which anyone may ask for
     check_password(password)
     kdf_params = new_kdf_params()
     secret = derive_keys(password, kdf_params).secret

@@ -16,14 +16,14 @@ _MOST_STEPS = 100_000
 
 
 def cached_login(image: bytes) -> dict[str, Any]:
-    """Raises ValueError unless the bytes are such a cache."""
+    """Returns the login in a cache's bytes, or raises ValueError if they are no cache."""
     with _opened(image) as cache:
         row = _run(cache, "login").fetchone()
         return dict(json.loads(row[0])["value"]) if row else {}
 
 
 def with_login(image: bytes | None, login: dict[str, Any]) -> bytes:
-    """The other rows stay. With no image, it is a new cache."""
+    """Returns the cache with this login and its other rows. With no image, it makes a new one."""
     # With no spaces, as in the panel: scripts search the bytes for "token":"…".
     value = json.dumps({"value": login, "expires": None}, separators=(",", ":"))
     with _opened(image) as cache:

@@ -53,11 +53,11 @@ class TokenFiles:
 
     @property
     def app(self) -> str | None:
-        """Whose token they hold."""
+        """The name of the app whose token the files hold."""
         return self._noted().get("app")
 
     def check(self, name: str) -> None:
-        """Before the app is made or reset, since its secret is shown only if this works."""
+        """Refuses files that cannot take the app's token. Call it before a secret is made."""
         if self.app not in (None, name):
             raise Refusal("token_files_are_taken", name=self.app)
         for file in (LOGIN_FILE, TOKEN_FILE):
@@ -69,7 +69,7 @@ class TokenFiles:
         return self._put(name, app_token(actor.store, *credentials))
 
     def put_back_the_token(self) -> None:
-        """After the panel's files have been taken away or brought back."""
+        """Writes the token again, after the panel's files were taken away or brought back."""
         if (name := self.app) and (token := self._token()):
             self._put(name, token)
 
@@ -93,23 +93,23 @@ class TokenFiles:
         self._note.unlink()
 
     def prepare(self, user: pwd.struct_passwd | None, folders: Mapping[str, str]) -> None:
-        """Before a run, whose variables name these folders. The user is that of --run-as."""
+        """Gives the files to the --run-as user before a run, and makes a missing cache."""
         if not self._note.exists():
             return
         # No backup has the cache. A task may have spoiled a file, which must stop no other task.
         with suppress(Refusal, OSError):
             if not os.path.lexists(self._cache) and (token := self._token()):
-                self._write(CACHE, _filled(CACHE, {}, self._noted()["app"], token))
+                self._write(CACHE, _with_token(CACHE, {}, self._noted()["app"], token))
         if not user:
             return
         for file in _KEYS:
             with suppress(Refusal):
-                self._hand_over(
+                self._copy_for_user(
                     file, user, Path(folders["dir_db" if file == CACHE else "dir_config"])
                 )
 
     def _put(self, name: str, token: Token) -> list[Path]:
-        noted: _Document = self._noted() | {"app": name, "digest": _mark(token.text)}
+        noted: _Document = self._noted() | {"app": name, "digest": _hex_digest(token.text)}
         before, found = noted.setdefault("before", {}), {}
         for file, keys in _KEYS.items():
             with _unless_the_cache_fails(file):
@@ -124,7 +124,7 @@ class TokenFiles:
         written = []
         for file, document in found.items():
             with _unless_the_cache_fails(file):
-                self._write(file, _filled(file, document or {}, name, token))
+                self._write(file, _with_token(file, document or {}, name, token))
                 written.append(self._folder_of(file).path / file)
         return sorted(written)
 
@@ -135,8 +135,8 @@ class TokenFiles:
             return Token(document["value"], seconds * 1000)
         return None
 
-    def _hand_over(self, file: str, user: pwd.struct_passwd, folder: Path) -> None:
-        """Only with our token in it, since the user may have moved another file there."""
+    def _copy_for_user(self, file: str, user: pwd.struct_passwd, folder: Path) -> None:
+        """Copies a file for the user, but only if it holds our token and so is not another."""
         noted, theirs = self._noted(), Folder(folder)
         data = self._folder_of(file).read([file])
         if not data or (theirs.read([file]) == data and _is_private_to(folder / file, user)):
@@ -152,7 +152,7 @@ class TokenFiles:
         if file != CACHE or not any(
             name.startswith("db/") for name in plain_files(folder / DATABASE)
         ):
-            _let_in(theirs, user)
+            _give_folder_to(theirs, user)
         theirs.write([file], data, mode=0o600, owner=(user.pw_uid, user.pw_gid))
 
     def _noted(self) -> _Document:
@@ -181,7 +181,7 @@ class TokenFiles:
         return Refusal("file_damaged", what=Phrase("any_file"), path=path)
 
     def _write(self, file: str, document: _Document, access: list[int] | None = None) -> None:
-        """`access` is a mode, a user and a group."""
+        """Writes one of the files. `access` is a mode, a user and a group."""
         if file == CACHE:
             self._require_a_closed_cache()
             try:
@@ -194,7 +194,7 @@ class TokenFiles:
         self._folder_of(file).write([file], data, mode=access[0] if access else 0o600, owner=owner)
 
     def _require_a_closed_cache(self) -> None:
-        """A running panel could not write a replaced one, and a journal would spoil it."""
+        """Refuses a cache that a panel has open, since replacing it would break the panel."""
         if not self._db.entry([CACHE]) or is_our_cache(self._cache):
             return
         is_open = any(os.path.lexists(f"{self._cache}{end}") for end in SIDECARS)
@@ -204,14 +204,10 @@ class TokenFiles:
             raise Refusal("panel_cache_is_open", path=self._cache)
 
 
-def token_files_of(actor: Actor, home: Home, scripts: Path | None) -> TokenFiles:
-    return TokenFiles(home, actor.project_id, scripts)
-
-
 def reset_with_files(
     actor: Actor, files: TokenFiles, name: str, scopes: Iterable[str] | None = None
 ) -> tuple[Credentials, list[Path]]:
-    """If the files hold a token of this app, they get a new one."""
+    """Resets an app, and writes its new token if the files held its old one."""
     if files.app != name:
         return reset_app(actor, name, scopes), []
     authorize(actor, "app.reset", name)
@@ -221,7 +217,7 @@ def reset_with_files(
 
 
 def remove_with_files(actor: Actor, files: TokenFiles, name: str) -> bool:
-    """Whether the files held a token of it, and are now as they were before."""
+    """Removes an app, and returns whether the files held its token and were restored."""
     try:
         remove_app(actor, name)
     except Refusal as refusal:
@@ -236,7 +232,7 @@ def remove_with_files(actor: Actor, files: TokenFiles, name: str) -> bool:
 
 @contextmanager
 def _unless_the_cache_fails(file: str) -> Iterator[None]:
-    """Few scripts read it, so the others still get their token."""
+    """Turns a failure at the cache into a warning, so the other files still get the token."""
     try:
         yield
     except (Refusal, OSError) as error:
@@ -246,7 +242,7 @@ def _unless_the_cache_fails(file: str) -> Iterator[None]:
         give_notice(f"warning: {CACHE} is left as it is. {refusal}")
 
 
-def _filled(file: str, document: _Document, name: str, token: Token) -> _Document:
+def _with_token(file: str, document: _Document, name: str, token: Token) -> _Document:
     ours = {
         "token": token.text,
         "tokens": {"desktop": [{"value": token.text, "platform": "desktop"}]},
@@ -260,7 +256,7 @@ def _filled(file: str, document: _Document, name: str, token: Token) -> _Documen
 
 
 def _has_our_token(noted: _Document, file: str, document: _Document) -> bool:
-    return _mark(str(document.get(_KEYS[file][0]))) == noted.get("digest")
+    return _hex_digest(str(document.get(_KEYS[file][0]))) == noted.get("digest")
 
 
 def _is_private_to(path: Path, user: pwd.struct_passwd) -> bool:
@@ -268,8 +264,8 @@ def _is_private_to(path: Path, user: pwd.struct_passwd) -> bool:
     return (status.st_uid, stat.S_IMODE(status.st_mode)) == (user.pw_uid, 0o600)
 
 
-def _let_in(folder: Folder, user: pwd.struct_passwd) -> None:
-    """A node without --run-as makes the folder private to root. With it, it makes it the user's."""
+def _give_folder_to(folder: Folder, user: pwd.struct_passwd) -> None:
+    """Gives the user a folder that a node without --run-as had made private to root."""
     with folder.opened([]) as descriptor:
         status = os.fstat(descriptor)
         if (status.st_uid, stat.S_IMODE(status.st_mode)) == (0, 0o700):
@@ -284,5 +280,5 @@ def _without(document: _Document, keys: tuple[str, ...]) -> _Document:
     return {key: document[key] for key in document if key not in keys}
 
 
-def _mark(token: str) -> str:
+def _hex_digest(token: str) -> str:
     return digest_of(token).hex()

@@ -27,7 +27,7 @@ def has_passwords(store: Store) -> bool:
 
 
 def app_token(store: Store, client_id: str, secret: str, address: str = "") -> Token:
-    """The same one all day, so that a bot which logs in every minute does not fill the store."""
+    """Returns an app's token, the same all day, so that frequent logins do not fill the store."""
     day = store.now_ms() // DAY_MS
     derived = hmac.digest(secret.encode(), f"{client_id} {day}".encode(), "sha256")
     return register(store, client_id, secret, str(UUID(bytes=derived[:16], version=4)), address)
@@ -70,7 +70,7 @@ def register_for_run(store: Store, token: str, run_id: int, node: str, sandbox: 
 
 @contextmanager
 def acting_on(store: Store, token: str) -> Iterator[Actor]:
-    """The token's holder."""
+    """Yields the token's holder, for one request."""
     with one_request(store):
         holder = _holder_of(store, token)
         yield Actor(store, holder["subject_id"], holder["project_id"])
@@ -78,7 +78,7 @@ def acting_on(store: Store, token: str) -> Iterator[Actor]:
 
 @contextmanager
 def one_request(store: Store) -> Iterator[None]:
-    """On PostgreSQL it is one transaction, since a token is presented for no longer."""
+    """Caches answers for one request. On PostgreSQL it is also one transaction."""
     refused = None
     with store.transaction() if store.is_postgres else nullcontext():
         try:

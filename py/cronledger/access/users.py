@@ -50,7 +50,7 @@ def set_up(
     project_id: str,
     on_creation: Callable[[Actor], None],
 ) -> tuple[str, bool]:
-    """`initialise`, making the home and a SQLite file too. Who acted, and is the Project new?"""
+    """Makes the home and the store, and returns who acted and whether the Project is new."""
     home.create()
     with connect(location, Role.ADMIN, create=True) as store:
         actor, is_new = initialise(store, home, user, project_id, on_creation)
@@ -118,7 +118,7 @@ def set_project_status(actor: Actor, status: str) -> None:
 
 
 def bind_role(actor: Actor, user: str, role: str | None) -> list[str]:
-    """No role revokes. Returns the users whose passwords have stopped working because of it."""
+    """Grants a role, or revokes with None. Returns the users whose passwords lapse by it."""
     before = _lapsed_passwords(actor.store)
     operation = "role.grant" if role else "role.revoke"
     perform(actor, "bind_role", operation=operation, bound_subject_id=user, role=role)
@@ -130,7 +130,7 @@ def _lapsed_passwords(store: Store) -> set[str]:
 
 
 def recover_ownership(store: Store, project_id: str, login: str) -> None:
-    """For the schema's owner, who need be no user."""
+    """Makes a login an owner of the Project. The schema's owner calls it, and needs no role."""
     if not store.is_postgres:
         raise Refusal("recovery_needs_postgres")
     actor = Actor(store, store.call("login")["subject_id"], project_id)
@@ -152,6 +152,6 @@ def list_subjects(actor: Actor) -> Iterator[SubjectRow]:
 
 
 def list_bindings(actor: Actor) -> Iterator[BindingRow]:
-    """Each user's newest."""
+    """Lists each user's newest role binding."""
     authorize(actor, "role.read")
     return cast(Iterator[BindingRow], actor.store.rows("bindings", project_id=actor.project_id))

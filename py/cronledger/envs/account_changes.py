@@ -7,11 +7,11 @@ from typing import NamedTuple
 from cronledger.model.accounts import identity_of
 from cronledger.model.environment import NO_DETAILS, Bundle, EnvRow
 
-_MOMENTS_MS = 60_000
+_JUST_ADDED_MS = 60_000
 
 
 class AccountChange(NamedTuple):
-    """`note_account_changes` reads it as a JSON array, in this order."""
+    """One changed row, which `note_account_changes` reads as a JSON array in this order."""
 
     row_id: int
     change: str  # added, enabled, edited (while enabled), disabled, removed or other
@@ -59,7 +59,7 @@ def _changed_rows(before: Bundle, after: Bundle, now_ms: int) -> Iterator[tuple[
         newest_by_remark = {
             (row.name, row.remark): row.id
             for row in sorted(in_use)
-            if row.remark and (_created_at_ms(after, row) or 0) > now_ms - _MOMENTS_MS
+            if row.remark and (_created_at_ms(after, row) or 0) > now_ms - _JUST_ADDED_MS
         }
         for row, change in taken_out:
             if identity := identity_of(row.value):

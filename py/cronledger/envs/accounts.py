@@ -12,7 +12,7 @@ def accounts_in(row: EnvRow) -> int:
 
 
 def split_warnings(rows: Iterable[EnvRow]) -> dict[str, str]:
-    """By name. One row of several accounts is the usual way to write them, and no surprise."""
+    """Warns, by name, of each variable whose several rows hold more accounts than rows."""
     row_counts: Counter[str] = Counter()
     accounts: Counter[str] = Counter()
     for row in rows:
@@ -28,7 +28,7 @@ def split_warnings(rows: Iterable[EnvRow]) -> dict[str, str]:
 
 
 def doubles(rows: Iterable[EnvRow]) -> dict[EnvRow, int]:
-    """Each active row whose account an earlier one has too, with the id of that one."""
+    """Maps each active row that repeats an earlier row's account to that row's id."""
     firsts: dict[tuple[str | None, str], int] = {}
     found = {
         row: firsts.setdefault((row.name, identity), row.id)
@@ -39,7 +39,7 @@ def doubles(rows: Iterable[EnvRow]) -> dict[EnvRow, int]:
 
 
 def account_warnings(rows: Sequence[EnvRow]) -> list[str]:
-    """At most one of each kind for a variable."""
+    """Warns of split and repeated accounts, at most once of each kind for a variable."""
     doubled = {
         row.name: f"Warning: rows {first} and {row.id} of {row.name} look like one account, which"
         " would run twice. `env list` shows them."

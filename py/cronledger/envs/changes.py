@@ -33,7 +33,7 @@ class RowChange(NamedTuple):
 def shown_changes(
     changes: Sequence[RowChange], *versions: Bundle, remarks: Remarks | None = None
 ) -> list[ChangedRow]:
-    """Remarks are masked by the values of those versions, or else of the changed rows."""
+    """Describes changes, with remarks masked by the values of those versions or of the rows."""
     remarks = remarks or Remarks()
     versions = versions or (Bundle([change.row for change in changes]),)
     return [
@@ -67,7 +67,7 @@ def losses(changes: list[RowChange]) -> list[RowChange]:
 
 
 def _places(keys: list[_Key]) -> set[tuple[_Key, int]]:
-    """Each row, with its place among those of its name."""
+    """Pairs each row with its place among the rows of its name."""
     counts: Counter[str | None] = Counter()
     places = set()
     for row_id, name in keys:

@@ -15,7 +15,7 @@ from cronledger.model.shell.task_line import is_shell_identifier
 
 
 class Fields(NamedTuple):
-    """None leaves a thing as it is."""
+    """The fields to set in a row. None leaves a field as it is."""
 
     name: str | None = None
     value: str | None = None
@@ -87,7 +87,7 @@ def _with(row: EnvRow, fields: Fields) -> EnvRow:
 
 
 def _replace(bundle: Bundle, rows: list[EnvRow]) -> list[EnvRow]:
-    """Each row keeps its place."""
+    """Replaces rows by their ids, each in its place."""
     before, by_id = bundle.rows, {row.id: row for row in rows}
     bundle.rows = [by_id.get(row.id, row) for row in before]
     _check(before, bundle.rows)
@@ -95,7 +95,7 @@ def _replace(bundle: Bundle, rows: list[EnvRow]) -> list[EnvRow]:
 
 
 def _check(before: list[EnvRow], after: list[EnvRow]) -> None:
-    """Judge what has changed. A bad name or a duplicate that a panel brought may stay."""
+    """Refuses a new bad name or duplicate. One that came from a panel may stay."""
     old = {row.id: row for row in before}
     rewritten, pairs = [], set()
     for row in after:

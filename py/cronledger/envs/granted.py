@@ -11,7 +11,7 @@ from cronledger.runtime.sandbox.grants import Grants
 
 @contextmanager
 def only_granted(bundle: Bundle, grants: Grants) -> Iterator[None]:
-    """The block's edit finds no other row, so no answer can tell of one, and may make none."""
+    """Shows the block only the granted rows, and refuses a row of any other name from it."""
     whole, details = listing.listed(bundle), bundle.details
     others = {env.row.id for env in whole if not grants.allows(env.row.name or "")}
     listing.keep_order(bundle, [env for env in whole if env.row.id not in others])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from cronledger.envs.changes import ChangedRow, row_changes, shown_changes
-from cronledger.envs.undoing import take_back
+from cronledger.envs.undoing import undo_version
 from cronledger.envs.versions import MOST_ENTRIES, Ask, EnvChange, revise, version_of
 from cronledger.keys.env_chain import read_chain
 from cronledger.keys.secret_ref import SecretRef
@@ -33,20 +33,19 @@ class HistoryRow(RunAct):
 def history(
     actor: Actor, secret_store: SecretStore, limit: int = MOST_ENTRIES, skipped: int = 0
 ) -> Iterator[HistoryRow]:
-    """The newest first. The store knows no names, so they come from comparing the versions."""
+    """Lists the versions, newest first. Changes come from comparing each with the one before."""
     authorize(actor, "env.list")
-    entries = list(actor.store.rows("environment_history", project_id=actor.project_id, most=limit))
-
-    read = lru_cache(maxsize=8)(
-        lambda ref: secret_store.custody.read(ref)
-    )  # neighbours share bases
+    asked = {"project_id": actor.project_id, "most": limit, "skipped": skipped}
+    entries = list(actor.store.rows("environment_history", **asked))
+    # Neighbouring versions are built on the same ones.
+    read = lru_cache(maxsize=8)(lambda ref: secret_store.custody.read(ref))
 
     @lru_cache(maxsize=2)  # each version is compared with the one on either side
     def opened(secret_ref: str | None) -> Bundle:
         return read_chain(read, parsed_ref(secret_ref))[-1].bundle if secret_ref else Bundle()
 
     remarks = Remarks()
-    for entry in entries[skipped:]:
+    for entry in entries:
         changes, unreadable = None, None
         try:
             if entry["is_pruned"] or entry["earlier_is_pruned"]:
@@ -77,7 +76,7 @@ def history(
 
 
 def versions_after(actor: Actor, version: int) -> int:
-    """How many entries of the history come before that version's."""
+    """Counts the entries of the history that are newer than this version."""
     secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
     asked = {"project_id": actor.project_id, "secret_ref": secret_ref}
     return int(actor.store.call("environments_after", **asked)["count"])
@@ -127,7 +126,7 @@ def undo(
         if found["earlier_is_pruned"]:
             raise Refusal("secret_pruned", version=version_of(found["earlier_secret_ref"]))
         before = secret_store.open(found["earlier_secret_ref"])
-        take_back(bundle, before, secret_store.open(secret_ref), version)
+        undo_version(bundle, before, secret_store.open(secret_ref), version)
 
     return revise(
         actor, secret_store, edit, "env.undo", target=str(version), ask=ask, dry_run=dry_run

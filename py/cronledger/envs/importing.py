@@ -57,7 +57,7 @@ def is_comment(entry: Entry) -> bool:
 
 
 def pasted_entries(name: str | None, texts: Iterable[str], remark: str = "") -> list[Entry]:
-    """An entry for each text that is not blank."""
+    """Returns an entry for each text that is not blank."""
     return [
         Entry(number, name, EnvRow(0, name, value, remark, enabled=True))
         if is_storable(value)
@@ -68,7 +68,7 @@ def pasted_entries(name: str | None, texts: Iterable[str], remark: str = "") -> 
 
 
 def pasted_value(name: str | None, text: str) -> str:
-    """Without the `export NAME=` and the quotes that a script's instructions put around it."""
+    """Strips the `export NAME=` and the quotes that instructions put around a value."""
     text, own = text.strip(PADDING), re.escape(name or "")
     wrapped = rf"""(?:export +)?{own}=(["'])(.*)\1 *;? *(?:#.*)?|export +{own}=([^"'].*)"""
     found = [re.fullmatch(wrapped, line) for line in straightened(text).split("\n") if line]
@@ -78,7 +78,7 @@ def pasted_value(name: str | None, text: str) -> str:
 
 
 def _bare_cookie(own_name: str, line: str) -> str:
-    """Without what a header, a script's list or a chat adds to it. Any other value stays."""
+    """Strips what a header, a list or a chat adds to a cookie. Any other value stays as it is."""
     cookie = re.fullmatch(
         rf"""(?:{own_name}=(?=\w+=[^=;\s])|(?i:cookie)[:：]\s*)?"""
         r"""(?:["'“‘](?P<quoted>[\w.-]+=[^"'“”‘’]*)["'”’][,，]?|(?P<plain>[\w.-]+=.*))""",
@@ -91,7 +91,7 @@ def _bare_cookie(own_name: str, line: str) -> str:
 
 
 def _entries_of(lines: Sequence[Line]) -> list[Entry]:
-    """A line that a later one sets again keeps its row, since it may be another account."""
+    """Makes an entry of each line. One that is set again later stays, as another account."""
     names = {line.name for line in lines if line.value}
     entries = []
     for number, name, value, left_because, literal in lines:
@@ -114,7 +114,7 @@ def import_file(
     *,
     enable: bool = False,
 ) -> list[Outcome]:
-    """With a key, a variable whose entries have it is taken account by account.
+    """Imports a file's entries. With a key, those that have it are taken account by account.
 
     A bare file's values go to the variable `name`, or else to the one whose rows have the key.
     """
@@ -156,7 +156,7 @@ def _variable_for(bundle: Bundle, key: str, name: str | None) -> str:
 
 
 def _add_new_variables(bundle: Bundle, entries: Sequence[Entry]) -> Iterator[Outcome]:
-    """An active variable is left alone. Rows of one name become its accounts, in their order."""
+    """Adds the entries whose variable is not active yet, each as a row, in their order."""
     active = {row.name for row in bundle.rows if row.is_active}
     places = {(row.name, row.value): place for place, row in enumerate(bundle.rows)}
     for number, name, row, left_because in entries:

@@ -77,7 +77,7 @@ def listed(bundle: Bundle) -> list[ListedEnv]:
 
 
 def matching(envs: Iterable[ListedEnv], search: str) -> list[ListedEnv]:
-    """As SQL's LIKE would. Cookies are percent-encoded, so that form is tried too."""
+    """Filters the rows as SQL's LIKE would, by the text or by its percent-encoded form."""
     forms = {search, quote(search, safe=";,/?:@&=+$!*'()#")}
     globs = (fnmatch.translate(f"*{form.translate(_LIKE_AS_GLOB)}*") for form in forms)
     matches = re.compile("|".join(globs), re.IGNORECASE | re.ASCII).match
@@ -96,7 +96,7 @@ def pin(bundle: Bundle, choice: RowChoice, *, is_pinned: bool) -> None:
 
 
 def move(bundle: Bundle, row_id: int, index: int) -> list[EnvRow]:
-    """To that place in the whole list, or as near as its being pinned or not allows."""
+    """Moves a row to an index of the whole list, but keeps pinned rows above the others."""
     envs = listed(bundle)
     (row,) = one_row(row_id).find(bundle)
     moved = envs[bundle.rows.index(row)]
@@ -117,7 +117,7 @@ def move(bundle: Bundle, row_id: int, index: int) -> list[EnvRow]:
 
 
 def put_before(bundle: Bundle, row_id: int, other_id: int) -> None:
-    """To ask for it twice is the same as once."""
+    """Moves a row above another, unless it is above it already."""
     RowChoice(ids=[row_id, other_id]).find(bundle)
     ids = [row.id for row in bundle.rows]
     if ids.index(row_id) > ids.index(other_id):

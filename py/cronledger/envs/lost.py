@@ -16,7 +16,7 @@ _NAMED_IN_A_PROBLEM = 5
 def lost_accounts(
     actor: Actor, secret_store: SecretStore, row_ids: Collection[int] = ()
 ) -> list[LostAccount]:
-    """With no ids, all of them."""
+    """Lists the lost accounts with these row ids, or all of them."""
     return list(named_losses(secret_store, _losses(actor, "env.list", row_ids)))
 
 
@@ -25,7 +25,7 @@ def describe_losses(actor: Actor, secret_store: SecretStore) -> Phrase:
 
 
 def dismiss_losses(actor: Actor, row_ids: Collection[int] = ()) -> list[int]:
-    """Returns the ids of those that were lost."""
+    """Dismisses lost accounts, and returns their row ids."""
     if ids := [loss["row_id"] for loss in _losses(actor, "env.dismiss", row_ids)]:
         perform(
             actor,

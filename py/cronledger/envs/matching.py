@@ -47,7 +47,7 @@ def parse_key(text: str) -> str:
 
 
 def suggested_key(bundle: Bundle, entries: Sequence[Entry]) -> str | None:
-    """A well-known key that the entries share with their variable's rows, or that repeats in them.
+    """Finds a well-known key that the entries share with their variable's rows, or repeat.
 
     Of several, it is the one that tells the most accounts apart.
     """
@@ -75,7 +75,7 @@ def suggested_key(bundle: Bundle, entries: Sequence[Entry]) -> str | None:
 def take_accounts(
     bundle: Bundle, entries: Sequence[Entry], key: str, *, enable: bool
 ) -> Iterator[Outcome]:
-    """Each entry has a row. Where an account comes twice, the later one counts."""
+    """Adds or replaces each entry's accounts. Of an account given twice, the later counts."""
     places = defaultdict(list)
     for place, row in enumerate(bundle.rows):
         for account in set(accounts_named(row.value or "", key)):
@@ -84,7 +84,7 @@ def take_accounts(
     for entry in entries:
         assert entry.row
         try:
-            offers += [(entry.number, *each) for each in _one_by_one(entry.row, key)]
+            offers += [(entry.number, *each) for each in _split_accounts(entry.row, key)]
         except _LeftOut as left:
             yield Outcome(entry.number, entry.name, "left", left_because=left.phrase)
     by_rank = sorted(offers, key=lambda offer: offer[1].enabled)
@@ -109,8 +109,8 @@ class _LeftOut(Exception):
         self.phrase = phrase
 
 
-def _one_by_one(row: EnvRow, key: str) -> list[tuple[EnvRow, str]]:
-    """A row for each account in the value, which may join several by & or by line ends."""
+def _split_accounts(row: EnvRow, key: str) -> list[tuple[EnvRow, str]]:
+    """Splits a row into one for each account, at & and at line ends."""
     parts = [row.value or ""]
     if not (count := len(accounts_named(parts[0], key))):
         raise _LeftOut(Phrase("left_without_key", field=key))
@@ -131,7 +131,7 @@ def _one_by_one(row: EnvRow, key: str) -> list[tuple[EnvRow, str]]:
 def _replace(
     bundle: Bundle, places: list[int], fresh: EnvRow, key: str, outcome: Outcome, *, enable: bool
 ) -> Iterator[Outcome]:
-    """One row gets the value. Any other that has only this account is disabled."""
+    """Gives one row the fresh value, and disables any other that has only this account."""
     rows = bundle.rows
     place = min(places, key=lambda each: (rows[each].value != fresh.value, not rows[each].enabled))
     old, others = rows[place], [each for each in places if each != place and rows[each].enabled]
@@ -150,7 +150,7 @@ def _replace(
 
 
 def _with_account(row: EnvRow, fresh: str, key: str) -> str:
-    """The row's other accounts stay. A sign that the fresh value has too separates none."""
+    """Returns the row's value with one account replaced, and its other accounts kept."""
     account = accounts_named(fresh, key)[0]
     separators = "".join(sign for sign in "&\n" if sign not in fresh)
     parts = re.split(f"([{separators}])", row.value or "") if separators else [row.value or ""]

@@ -20,7 +20,7 @@ _IS_ENABLED = {None: True, "0": True, "1": False}  # by the panel's status
 
 
 def export_entries(text: str, path: Path | str) -> list[Entry] | None:
-    """None if the text is not JSON."""
+    """Reads the entries of an export, or returns None if the text is not JSON."""
     if not _BEGINS_AS_JSON.match(text):
         return None
     try:
@@ -41,7 +41,7 @@ def export_entries(text: str, path: Path | str) -> list[Entry] | None:
 
 
 def _as_typed(found: re.Match[str]) -> str:
-    """A chat curls the quotes, and widens the signs and spaces between them."""
+    """Restores the quotes, signs and spaces that a chat has curled or widened."""
     if found[1] is not None:
         return f'"{found[1]}"'
     return found[0] if found[0][0] == '"' else unicodedata.normalize("NFKC", found[0])

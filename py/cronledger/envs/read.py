@@ -29,7 +29,7 @@ class DescribedRow(TypedDict):
 
 
 def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
-    """Never a value."""
+    """Describes each row, without its value."""
     places: Counter[str | None] = Counter()
     for row in rows:
         place = last_place = None
@@ -59,7 +59,7 @@ class Account(NamedTuple):
 def accounts_by_name(
     bundle: Bundle, search: str = "", row_ids: Collection[int] | None = None
 ) -> list[Account]:
-    """Names in the order of their first rows. The search is in names and remarks."""
+    """Lists the accounts, grouped by name. The search looks in names and remarks."""
     groups = defaultdict(list)
     for row in describe(bundle.rows):
         groups[row["name"]].append(row)
@@ -78,7 +78,7 @@ def accounts_by_name(
 
 
 def search_values(actor: Actor, secret_store: SecretStore, text: str) -> list[Account]:
-    """The rows whose values have the text, in either case, and percent-encoded or not.
+    """Finds the rows whose values have the text, in either case, and percent-encoded or not.
 
     A search can spell out any value, so it is audited as a reading of them all, without the text.
     """
@@ -102,7 +102,7 @@ def authorize_rows(
 
 
 def read_rows(actor: Actor, secret_store: SecretStore, choice: RowChoice) -> list[EnvRow]:
-    """With their values. The audit event names the rows."""
+    """Returns the chosen rows with their values, under an audit event that names them."""
     target = _audit_target(actor, secret_store, choice)
     perform(actor, "begin_environment_change", operation="env.read", target=target)
     return choice.find(newest(actor, secret_store, with_values=False))
@@ -114,7 +114,7 @@ def read_account(actor: Actor, secret_store: SecretStore, row_id: int) -> EnvRow
 
 
 def _audit_target(actor: Actor, secret_store: SecretStore, choice: RowChoice) -> str:
-    """It names the rows, since the store must not learn a variable's name."""
+    """Names the chosen rows by id, since the store must not learn a variable's name."""
     ids = choice.ids
     if not ids and may(actor, "env.list"):
         with suppress(Refusal):
@@ -123,7 +123,7 @@ def _audit_target(actor: Actor, secret_store: SecretStore, choice: RowChoice) ->
 
 
 def fingerprint(bundle: Bundle, row_id: int) -> str:
-    """It changes with the row. It is keyed, so that no value can be guessed from it."""
+    """Returns a digest of the row, keyed so that no value can be guessed from it."""
     (row,) = one_row(row_id).find(bundle)
     texts = ascii((row.name, row.value, row.remark or "")).encode()
     return hmac.new(bundle.salt.encode(), texts, hashlib.sha256).hexdigest()[:20]

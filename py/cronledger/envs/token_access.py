@@ -46,7 +46,7 @@ class TokenEnvs:
         return envs if self._may_read else list(map(without_value, envs))
 
     def _read(self) -> Bundle:
-        """Bots poll, so only a token's first reading of each version is audited."""
+        """Opens the newest version. Bots poll, so a token's reading is audited once a version."""
         actor = self._actor
         authorize(actor, "env.list", self._target)
         digest = digest_of(self._token)
@@ -59,7 +59,7 @@ class TokenEnvs:
         return self._secret_store.open(newest["secret_ref"])
 
     def revise(self, edit: Callable[[Bundle], _Result]) -> EnvChange[_Result]:
-        """For a call whose answer shows no row."""
+        """Applies an edit within the token's scopes and grants."""
         actor = self._actor
 
         def within_its_scopes(bundle: Bundle) -> _Result:
@@ -82,7 +82,7 @@ class TokenEnvs:
             return revise(actor, self._secret_store, within_its_scopes, warns=False)
 
     def revise_and_show(self, edit: Callable[[Bundle], list[EnvRow]]) -> list[ListedEnv]:
-        """The rows that the edit returns, as they are afterwards."""
+        """Applies an edit, and returns its rows as they are afterwards."""
         done = self.revise(lambda bundle: (bundle, edit(bundle)))
         bundle, rows = done.result
         if rows and done.version is None:  # it shows values, and has left no event of its own
@@ -95,7 +95,7 @@ _last_listed: tuple[Bundle, list[ListedEnv]] | None = None
 
 
 def _listed(bundle: Bundle) -> list[ListedEnv]:
-    """Bots poll, and nearly always find the same version."""
+    """Lists a bundle's rows, and caches the result, since bots poll the same version."""
     global _last_listed
     last = _last_listed
     if last is None or last[0] != bundle:

@@ -25,20 +25,20 @@ class _Conflict(Exception):
 
 
 class _Rows(NamedTuple):
-    """By id, and in their order."""
+    """The rows of three versions, each by id and in their order."""
 
     before: dict[int, EnvRow]
     after: dict[int, EnvRow]
     now: dict[int, EnvRow]
 
 
-def take_back(bundle: Bundle, before: Bundle, after: Bundle, version: int) -> None:
-    """What is already as it was before stays. What a later change has set otherwise is refused."""
+def undo_version(bundle: Bundle, before: Bundle, after: Bundle, version: int) -> None:
+    """Undoes one version's change in the bundle, or refuses if a later change conflicts."""
     rows = _Rows(*({row.id: row for row in each.rows} for each in (before, after, bundle)))
     try:
         order = _earlier_order(rows)
         undone = _with_removed_rows(rows, [row for each in order if (row := _undone(rows, each))])
-        _require_no_new_twin(rows, undone)
+        _require_no_new_duplicate(rows, undone)
     except _Conflict as conflict:
         row = conflict.row
         remark = Remarks().of(row, before, after, bundle)
@@ -57,7 +57,7 @@ def take_back(bundle: Bundle, before: Bundle, after: Bundle, version: int) -> No
 
 
 def _undone(rows: _Rows, row_id: int) -> EnvRow | None:
-    """One of the newest rows, without the change. None if the change had added it."""
+    """Returns one of the newest rows without the change, or None if the change added it."""
     was, became, row = rows.before.get(row_id), rows.after.get(row_id), rows.now[row_id]
     if became is None or was == became:
         return row
@@ -76,7 +76,7 @@ def _undone(rows: _Rows, row_id: int) -> EnvRow | None:
 
 
 def _earlier_order(rows: _Rows) -> list[int]:
-    """The rows that the change moved take each other's places again."""
+    """Returns the newest rows' ids, with those that the change moved back in their places."""
     common = rows.before.keys() & rows.after.keys() & rows.now.keys()
     old, new = ([each for each in ids if each in common] for ids in (rows.before, rows.after))
     moved = {one for one, other in zip(old, new, strict=True) if one != other}
@@ -89,7 +89,7 @@ def _earlier_order(rows: _Rows) -> list[int]:
 
 
 def _with_removed_rows(rows: _Rows, staying: list[EnvRow]) -> list[EnvRow]:
-    """Each row that the change removed comes back behind the one that was above it."""
+    """Puts back each row that the change removed, below the row that was above it."""
     behind: dict[int | None, list[EnvRow]] = {None: [], **{row.id: [] for row in staying}}
     above = None
     for row in rows.before.values():
@@ -104,7 +104,7 @@ def _with_removed_rows(rows: _Rows, staying: list[EnvRow]) -> list[EnvRow]:
     return behind[None] + [each for row in staying for each in (row, *behind[row.id])]
 
 
-def _require_no_new_twin(rows: _Rows, undone: list[EnvRow]) -> None:
+def _require_no_new_duplicate(rows: _Rows, undone: list[EnvRow]) -> None:
     before, now, result = (
         Counter((row.name, row.value) for row in each)
         for each in (rows.before.values(), rows.now.values(), undone)

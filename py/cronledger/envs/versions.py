@@ -1,6 +1,7 @@
 """Daily work on a Project's environment. A change is one new version, and no task revision."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypedDict, TypeVar
 
@@ -13,8 +14,7 @@ from cronledger.model.canonical import canonical_json
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
-from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.policy import Actor, authorize, perform, performing
 
 MOST_ENTRIES = 2**63 - 1
 _Result = TypeVar("_Result")
@@ -60,14 +60,14 @@ class EnvChange(Generic[_Result]):
         )
 
 
-# Is shown a trial of an edit, and raises a refusal to stop it.
+# A function that is shown the trial of an edit, and raises a refusal to stop it.
 Ask = Callable[[EnvChange[_Result]], None]
 
 
 def newest(
     actor: Actor, secret_store: SecretStore, *, with_values: bool, operation: str = "env.list"
 ) -> Bundle:
-    """A reading of the values is audited."""
+    """Opens the newest version. A reading `with_values` is audited."""
     if with_values:
         perform(actor, "begin_environment_change", operation="env.read", target=None)
     else:
@@ -75,6 +75,16 @@ def newest(
     return secret_store.open(
         actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
     )
+
+
+@contextmanager
+def ignoring_unreadable_secrets() -> Iterator[None]:
+    """Swallows a refusal, unless it is the store's own. A page must work without its secrets."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code.startswith("store_"):
+            raise
 
 
 def revise(
@@ -102,31 +112,22 @@ def revise(
             return trial
         ask(trial)
     try:
-        with writing(store):
-            verdict = verdict_of(
-                actor, "begin_environment_change", operation=operation, target=target
-            )
-            if verdict["outcome"] == "allowed":
-                base = store.call("environment", project_id=actor.project_id)
-                done, to_keep = _try(
-                    actor, secret_store, base["secret_ref"], edit, operation, warns
-                )
-                if trial and not set(done.lost) <= set(trial.lost):
-                    raise Refusal("envs_changed_meanwhile")
-                if to_keep is None:
-                    raise _Unchanged
-                ref = secret_store.next_ref(actor.project_id)
-                built_on = secret_store.keep_after(to_keep.chain, ref, to_keep.bundle)
-                store.call(
-                    "append_environment", after_position=base["position"], secret_ref=str(ref)
-                )
-                if built_on:
-                    store.call("build_on", base_ref=str(built_on))
-                if to_keep.changes:
-                    store.call("note_account_changes", changes_json=canonical_json(to_keep.changes))
+        with performing(actor, "begin_environment_change", operation=operation, target=target):
+            base = store.call("environment", project_id=actor.project_id)
+            done, to_keep = _try(actor, secret_store, base["secret_ref"], edit, operation, warns)
+            if trial and not set(done.lost) <= set(trial.lost):
+                raise Refusal("envs_changed_meanwhile")
+            if to_keep is None:
+                raise _Unchanged
+            ref = secret_store.next_ref(actor.project_id)
+            built_on = secret_store.keep_after(to_keep.chain, ref, to_keep.bundle)
+            store.call("append_environment", after_position=base["position"], secret_ref=str(ref))
+            if built_on:
+                store.call("build_on", base_ref=str(built_on))
+            if to_keep.changes:
+                store.call("note_account_changes", changes_json=canonical_json(to_keep.changes))
     except _Unchanged:
         return done
-    require_allowed(verdict)
     for warning in done.warnings:
         give_notice(warning)
     return replace(done, version=ref.version)
@@ -140,7 +141,7 @@ def _try(
     operation: str,
     warns: bool,
 ) -> tuple[EnvChange[_Result], _ToKeep | None]:
-    """With the bundle to keep, if there is a reason to keep one."""
+    """Applies the edit to a copy, and returns the change and the bundle to keep, if any."""
     is_rewritten = operation == "env.rotate"
     try:
         chain = secret_store.chain(secret_ref)
@@ -167,8 +168,8 @@ def _try(
 
 
 def _newest_readable(actor: Actor, secret_store: SecretStore) -> list[Link]:
-    """What a restore is compared with, so that it names what it drops and reuses no row's id."""
-    asked = {"project_id": actor.project_id, "most": MOST_ENTRIES}
+    """Finds the newest readable version, with which a restore of a lost one is compared."""
+    asked = {"project_id": actor.project_id, "most": MOST_ENTRIES, "skipped": 0}
     for entry in list(actor.store.rows("environment_history", **asked)):
         try:
             if not entry["is_pruned"]:

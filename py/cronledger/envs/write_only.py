@@ -10,13 +10,13 @@ from cronledger.model.errors.refusal import Refusal
 
 
 def without_value(env: ListedEnv) -> ListedEnv:
-    """The time of its last change goes too, since that tells whether an update was different."""
+    """Hides the value, and the time of change, which would tell whether an update differed."""
     return env._replace(row=env.row._replace(value=""), changed_at_ms=env.created_at_ms)
 
 
 @contextmanager
 def values_hidden(bundle: Bundle) -> Iterator[None]:
-    """The block's edit finds a random word for each value, so no refusal can confirm a guess.
+    """Replaces each value with a random word for the block, so no refusal confirms a guess.
 
     It may not remove a row, nor rename one, which would hand its value to another script.
     """

@@ -10,7 +10,7 @@ _SCHEDULE = "cronledger/serve"  # the starter of a run that nobody asked for
 
 
 class RunAct(TypedDict):
-    """Each is None unless a run did it."""
+    """The run that did something. Each field is None if no run did it."""
 
     by_task: str | None
     by_task_name: str | None
@@ -25,7 +25,7 @@ def run_act(store: Store, subject: str) -> RunAct:
 
 
 def who_did(act: Mapping[str, Any], subject: str) -> Phrase | str:
-    """How every history shows a subject: a run as its task, its number and its starter."""
+    """Names a subject for a history. A run is named by its task, number and starter."""
     if subject.startswith("run/0/"):
         return Phrase("act_of_a_script_run")
     if not act["by_run"]:
@@ -35,5 +35,5 @@ def who_did(act: Mapping[str, Any], subject: str) -> Phrase | str:
 
 
 def who_is(store: Store, subject: str) -> Phrase | str:
-    """The same, for a record that has only the subject."""
+    """Names a subject as `who_did` does, and looks its run up in the store."""
     return who_did(run_act(store, subject), subject)

@@ -18,7 +18,7 @@ class Chain(NamedTuple):
     loss: Refusal | None  # of the key or the checkpoint that this home last saw
 
     def require_whole(self) -> None:
-        """Only a store that has never had a key may begin a chain unasked."""
+        """Refuses a chain that has lost its key or its newest checkpoint."""
         if self.loss:
             raise self.loss
         if self.standings and not self.key:
@@ -48,6 +48,6 @@ def read_chain(store: Store, home: Home) -> Chain:
 
 
 def _accounts_for(checkpoint: Row, seen: Seen) -> bool:
-    """It is the one that was seen, or with it an owner has accepted that one's loss."""
+    """Returns whether the checkpoint is the one last seen, or accepts that one's loss."""
     is_later = checkpoint["made_at_ms"] > seen.made_at_ms or checkpoint["key_id"] != seen.key_id
     return bool(checkpoint["digest"] == seen.digest or (checkpoint["accepts_loss"] and is_later))

@@ -20,7 +20,7 @@ Fault = tuple[str, object]
 
 
 def parse_digest(text: str) -> str:
-    """A slip in copying one must not be reported as a fault of the store."""
+    """Parses a pasted digest, so that a slip in copying is not reported as a fault."""
     if not (found := _DIGEST.fullmatch(text.strip().lower())):
         raise Refusal("digest_malformed")
     return found[1]
@@ -72,7 +72,7 @@ def _faults_of_history(reader: RowReader, checkpoints: list[Row]) -> Iterator[Fa
 
 
 def _differences(reader: RowReader, checkpoint_key: int) -> Iterator[Fault]:
-    """The marks may have been spoilt too, so nothing is assumed of their form."""
+    """Names the events that differ from a checkpoint's marks, which may be damaged too."""
     store, asked = reader.store, {"audit_key": checkpoint_key, **reader.key.shown}
     first_key = LOWEST_KEY
     while window := store.call("next_checkpoint_marks", first_key=first_key, **asked):

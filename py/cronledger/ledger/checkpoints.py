@@ -32,13 +32,13 @@ _ORIGIN: Row = {"audit_key": LOWEST_KEY - 1, "gaps_json": "[]", "digest": None}
 
 
 def add_first_key(actor: Actor, home: Home) -> None:
-    """In the transaction that gives a new store its first user, so that nobody comes before."""
+    """Adds a new store's key. Call it in the transaction that adds the first user."""
     _add_key(actor, read_or_make_key(home), "ledger.checkpoint")
     actor.store.after_commit(partial(note_seen, home, actor.store, None))
 
 
 def make_checkpoint(actor: Actor, home: Home, *, accepts_loss: bool = False) -> Row:
-    """With nothing new to cover, the newest checkpoint is the answer."""
+    """Makes a checkpoint, or returns the newest one if there is nothing new to cover."""
     operation = "ledger.accept_loss" if accepts_loss else "ledger.checkpoint"
     if actor.subject_id == NODE:
         operation = "ledger.keep"
@@ -54,7 +54,7 @@ def make_checkpoint(actor: Actor, home: Home, *, accepts_loss: bool = False) -> 
 
 
 def make_daily_checkpoint(actor: Actor, home: Home) -> Row | None:
-    """For a node. None if it is not due, or another node has just made it."""
+    """Makes a node's checkpoint. Returns None if it is not due, or another node made it."""
     chain = read_chain(actor.store, home)
     if _newest_unless("is_due", chain, actor, home):
         return None
@@ -62,7 +62,7 @@ def make_daily_checkpoint(actor: Actor, home: Home) -> Row | None:
 
 
 def continue_in_copy(source: Store, target: Store, home: Home, names: Mapping[str, str]) -> None:
-    """Inside `db copy`. A checkpoint vouches for the names by which earlier ones know the users."""
+    """Appends a checkpoint to the target of `db copy`, which vouches for the renamed users."""
     chain, made = read_chain(source, home), None
     if chain.loss or any(each["checkpoint_no"] for each in chain.standings.values()):
         chain.require_whole()
@@ -74,7 +74,7 @@ def continue_in_copy(source: Store, target: Store, home: Home, names: Mapping[st
 
 
 def _newest_unless(reason: str, chain: Chain, actor: Actor, home: Home) -> Row | None:
-    """The reason for a new checkpoint is a column of checkpoint_standings."""
+    """Returns the newest checkpoint, unless that column of checkpoint_standings asks for one."""
     chain.require_whole()
     if not chain.key or chain.forged or chain.standings[chain.key.key_id][reason]:
         return None
@@ -88,7 +88,7 @@ def _add_key(actor: Actor, key: CheckpointKey, operation: str) -> None:
 
 
 def _begin_and_append(actor: Actor, home: Home, chain: Chain, operation: str) -> Row | None:
-    """None if another checkpoint was stored first."""
+    """Audits and stores a checkpoint, or returns None if another was stored first."""
     store, key = actor.store, chain.key or read_or_make_key(home)
     follows_its_event = operation == "ledger.accept_loss"
     try:
@@ -123,12 +123,10 @@ def _append(
     earlier = chain.genuine[-1] if chain.genuine else _ORIGIN
     due = [*json.loads(earlier["gaps_json"]), (earlier["audit_key"] + 1, event["audit_key"])]
     spans, gaps = _settled_and_open(store, key, due)
+    numbers = [each["checkpoint_no"] for each in chain.genuine + chain.forged]
     made: Row = {
         "key_id": key.key_id,
-        "checkpoint_no": max(
-            (each["checkpoint_no"] for each in chain.genuine + chain.forged), default=0
-        )
-        + 1,
+        "checkpoint_no": max(numbers, default=0) + 1,
         "audit_key": event["audit_key"],
         "made_at_ms": event["occurred_at_ms"],
         "accepts_loss": event["operation"] == "ledger.accept_loss",
@@ -162,7 +160,7 @@ def _append(
 def _settled_and_open(
     store: Store, key: CheckpointKey, due: list[Span]
 ) -> tuple[list[Span], list[Span]]:
-    """Parts the keys under which nothing more will be written, or discarded, from the others."""
+    """Splits the spans into those that can no longer change and those still being written."""
     if store.is_postgres and _writers_have_ended(store):
         return due, []
     spans: list[Span] = []
@@ -179,7 +177,7 @@ def _settled_and_open(
 
 
 def _writers_have_ended(store: Store) -> bool:
-    """Whoever holds a key below our event's took its lock before. Later writers do not matter."""
+    """Waits briefly for the current writers, who alone can hold a key below our event's."""
     deadline = time.monotonic() + _WAIT_SECONDS
     writers = {row["writer"] for row in store.rows("event_writers")}
     while writers and time.monotonic() < deadline:

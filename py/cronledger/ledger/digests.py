@@ -33,7 +33,7 @@ class RowReader(NamedTuple):
                 first_key = end + 1
 
     def sums(self, window: Span) -> Sums:
-        """Keyed hashes are added up, so a batch of any size is read in any order."""
+        """Adds up the rows' keyed hashes, so that a batch of any size is read in any order."""
         sums = defaultdict[tuple[int, str], int](int)
         for row in self.store.rows(
             "hashed_rows",

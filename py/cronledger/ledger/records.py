@@ -65,7 +65,7 @@ class Batch(TypedDict):
 
 
 class AuditFilter(NamedTuple):
-    """From `since_ms` to just before `until_ms`. A task is one of the actor's Project."""
+    """The events wanted: from `since_ms` to just before `until_ms`, and of what is given."""
 
     since_ms: int = 0
     until_ms: int = _LARGEST
@@ -127,7 +127,7 @@ def audit_page(
     before: int | None,
     unfolded: str | None,
 ) -> AuditPage:
-    """The newest first, from before this audit_key. `unfolded` lists each event of an operation."""
+    """Returns a page of events below the key `before`. `unfolded` names an ungrouped operation."""
     authorize(actor, "audit.read", wanted.task)
     rows = actor.store.rows(
         "audit_page",
@@ -145,15 +145,12 @@ def audit_page(
 
 
 def audit_names(actor: Actor, kind: str) -> list[Row]:
-    """Of the Project's tasks, subscriptions, users or apps, with those that have been removed."""
+    """Lists the Project's tasks, subscriptions, users or apps, with the removed ones."""
     return list(actor.store.rows("audit_names", project_id=actor.project_id, kind=kind))
 
 
 def ledger(actor: Actor, *, everywhere: bool = False) -> Iterator[Batch]:
-    return cast(Iterator[Batch], _read(actor, "ledger.read", "own_ledger", everywhere))
-
-
-def _read(actor: Actor, operation: str, query: str, everywhere: bool) -> Iterator[Row]:
-    (authorize_anywhere if everywhere else authorize)(actor, operation)
+    (authorize_anywhere if everywhere else authorize)(actor, "ledger.read")
     project_id = None if everywhere else actor.project_id
-    return actor.store.rows(query, project_id=project_id, subject_id=actor.subject_id)
+    rows = actor.store.rows("own_ledger", project_id=project_id, subject_id=actor.subject_id)
+    return cast(Iterator[Batch], rows)

@@ -34,9 +34,8 @@ def undo(actor: Actor, event: str | None) -> Undone:
     operation = "setting.undo" if change["settings"] else "task.undo"
     try:
         with auditing_code_edits(actor, change["event_id"]):
-            return Undone(
-                change, perform(actor, "undo_change_set", operation=operation, **asked)["event_id"]
-            )
+            undoing = perform(actor, "undo_change_set", operation=operation, **asked)
+            return Undone(change, undoing["event_id"])
     except Refusal as refusal:
         if refusal.code == "undo_crosses_no_later_change":
             # An error of SQLite's holds only the rule's name.
@@ -47,7 +46,7 @@ def undo(actor: Actor, event: str | None) -> Undone:
 
 
 def find_change(actor: Actor, event: str | None) -> Change:
-    """By its event's id, or the start of that. None is the actor's own last change, of any kind."""
+    """Finds a change by the start of its event's id. None means the actor's own last change."""
     if event is None:
         if found := _changes(actor, 1, subject_id=actor.subject_id):
             return found[0]
@@ -61,12 +60,12 @@ def find_change(actor: Actor, event: str | None) -> Change:
 
 
 def recent_changes(actor: Actor, most: int) -> list[Change]:
-    """Those of tasks and settings, the newest first."""
+    """Lists the changes of tasks and settings, newest first."""
     return _changes(actor, most, only_undoable=True)
 
 
 def undoing_operations(actor: Actor) -> dict[str, str]:
-    """For each operation that can be undone, the one that does it."""
+    """Maps each operation that can be undone to the operation that undoes it."""
     return {row["operation"]: row["undone_by"] for row in actor.store.rows("ways_back")}
 
 

@@ -1,7 +1,7 @@
 """Recompute a store's digests and counts, open its newest secrets, and check its chain."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.home import Home
@@ -35,7 +35,7 @@ class Verification:
 
 
 def require_reader(store: Store, home: Home, user: str | None, project_id: str) -> None:
-    """The schema's owner needs no role, nor does whoever has a SQLite file and no home for it."""
+    """Requires `ledger.read`, except of the schema's owner or of a SQLite file with no home."""
     require_migrated(store)
     if store.is_postgres:
         reads_it_all = bool(store.call("owns_schema"))
@@ -50,7 +50,7 @@ def require_reader(store: Store, home: Home, user: str | None, project_id: str) 
 def verify(
     store: Store, secret_store: SecretStore | None, home: Home, against: str | None
 ) -> Verification:
-    """With no secret store, no secret is opened."""
+    """Checks the whole store. With no secret store, it opens no secret."""
     result = Verification()
     with store.snapshot():
         require_migrated(store)
@@ -61,10 +61,7 @@ def verify(
             return result  # the queries below would not mean what they say
         for found in store.rows("faults"):
             result.report(found["fault"], found["item"])
-        for ledger in store.rows("sealed_adoptions"):
-            result.batches += 1
-            result.tasks += ledger["task_count"]
-            result.triggers += ledger["trigger_count"]
+        result = replace(result, **store.call("adoption_totals"))
         if secret_store:
             _open_secrets(secret_store, result)
     # What a checkpoint covers never changes, so this long part holds no snapshot.

@@ -20,7 +20,7 @@ _RETRY_PAUSES_SECONDS = (0.01, 0.05, 0.2)
 
 
 class Role(StrEnum):
-    """What a PostgreSQL login takes on for a job."""
+    """A database role that a PostgreSQL login takes on for a job."""
 
     ADMIN = "ql3_admin"
     MANAGER = "ql3_automation_manager"
@@ -33,7 +33,7 @@ class Role(StrEnum):
 
 
 class _NotKept(Exception):
-    """Tells what awaited a commit that there was none."""
+    """Rolls back the changes that waited for the commit of a dry run."""
 
 
 class Store(ABC):
@@ -44,22 +44,20 @@ class Store(ABC):
     chunk_bytes: ClassVar[int]  # of specs, in one call of feed()
     chunk_tasks: ClassVar[int]  # in one call of a routine that takes a range of them
     connection: Any
-    is_on_a_socket = False  # a Unix socket, where a server may take any process of our user for us
-    is_resident = False  # a node's or a listener's, which asks for little, over and over
+    is_on_a_socket = False  # over a Unix socket, a server may trust any process of our user
+    is_resident = False  # True for a node or a listener, which repeats small queries
 
     def __init__(self) -> None:
-        self.ql_call: str | None = (
-            None  # the event of the run's `ql` that this connection works for
-        )
+        self.ql_call: str | None = None  # the event of the `ql` that this connection works for
         self.queries = engine_queries(self.engine)
         self._depth = 0
         self._awaiting_commit: list[ExitStack] = []  # one for each open transaction
         self.ready_at: Row | None = None  # the state in which it was last found ready
         self.kept_answer: tuple[object, bytes] | None = None  # see kept_answer.py
         self.is_dry_run = False  # inside a transaction that will not be kept
-        # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
+        # What the policy has allowed the current request. A write asks again, in SQL.
         self.allowed: dict[tuple[str, str, str], Row] | None = None
-        # And what it has recalled, until it begins to write.
+        # The rows that the current request has recalled, until it begins to write.
         self.recalled: dict[tuple[object, ...], list[Row]] | None = None
 
     def __enter__(self) -> Self:
@@ -85,7 +83,7 @@ class Store(ABC):
 
     @abstractmethod
     def catalog(self, ours: Catalog) -> Catalog:
-        """What the store has of these objects, and whatever it may not have beside them."""
+        """Returns the store's version of these objects, and any that it must not have."""
 
     @abstractmethod
     def expected_catalog(self) -> Catalog: ...
@@ -100,12 +98,12 @@ class Store(ABC):
         return self.in_transaction
 
     def call(self, query: str, /, **parameters: object) -> Row:
-        """Run a query to its end. Its first row, or an empty one."""
+        """Runs a query to its end, and returns its first row or an empty one."""
         rows = list(self.rows(query, **parameters))
         return rows[0] if rows else {}
 
     def recall_rows(self, query: str, /, **parameters: object) -> list[Row]:
-        """For what several parts of one request ask. The caller must not change the rows."""
+        """Runs a query once a request, until that request writes. Do not change the rows."""
         if self.recalled is None:
             return list(self.rows(query, **parameters))
         if (key := (query, *parameters.items())) not in self.recalled:
@@ -123,22 +121,22 @@ class Store(ABC):
         """Let readers and a writer pass each other, where that is not the engine's only way."""
 
     def prepare_for_bulk_load(self) -> None:  # noqa: B027
-        """Until it is closed, this connection may write a lot. Not inside a transaction."""
+        """Prepares this connection to write a lot. Call it outside a transaction."""
 
     def refresh_statistics(self) -> None:  # noqa: B027
-        """After a load, so that the next query is not planned for empty tables."""
+        """Updates the planner's statistics after a load."""
 
     def break_off(self) -> None:  # noqa: B027
-        """From another thread: make a call fail that waits for a server which does not answer."""
+        """Makes a call fail that waits for a silent server. Call it from another thread."""
 
     def make_room(self) -> None:  # noqa: B027
-        """Before one of many writes, so that they need no more of the disk than one does."""
+        """Empties the write-ahead log, so that many writes need no more disk than one."""
 
     def become_shrinkable(self) -> None:  # noqa: B027
-        """Once for a store, and it may take long: let `release_space` work on it."""
+        """Converts the store so that `release_space` works on it. This may take long, once."""
 
     def release_space(self, most_pages: int) -> bool:
-        """Give freed pages back to the disk, unless the engine sees to it. Whether more wait."""
+        """Gives freed pages back to the disk, and returns whether more are left."""
         return False
 
     def acting_as(self, role: Role) -> AbstractContextManager[None]:
@@ -150,7 +148,7 @@ class Store(ABC):
 
     @contextmanager
     def waiting_briefly(self) -> Iterator[None]:
-        """For a caller who keeps others waiting in turn."""
+        """Shortens the wait for locks, for a caller who keeps others waiting."""
         self.call("wait_briefly")
         try:
             yield
@@ -175,7 +173,7 @@ class Store(ABC):
         return int(self.recall("now")["now_ms"])
 
     def _begin(self, query: str) -> None:
-        """One that waits for a lock may fail with its transaction open."""
+        """Begins a transaction, and rolls it back if it times out on a lock while open."""
         was_open = self.in_transaction
         try:
             self.call(query)
@@ -185,11 +183,11 @@ class Store(ABC):
             raise
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """Several reads that see one state."""
+        """Opens a transaction in which all reads see one state."""
         return self.transaction(begin="begin_snapshot")
 
     def until_committed(self, change: AbstractContextManager[None]) -> None:
-        """Enters it now, and leaves it when the outermost transaction is committed.
+        """Enters the change now, and leaves it when the outermost transaction is committed.
 
         If the transaction fails, the change meets that error, and so is never completed.
         """
@@ -205,7 +203,7 @@ class Store(ABC):
 
     @contextmanager
     def transaction(self, *, keep: bool = True, begin: str = "begin") -> Iterator[None]:
-        """All or nothing; with `keep` false, nothing. Writers use readiness.writing()."""
+        """Opens a transaction, rolled back if `keep` is false. Writers use `writing`."""
         with suppress(_NotKept), ExitStack() as changes:
             self._awaiting_commit.append(changes)
             try:

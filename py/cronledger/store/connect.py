@@ -1,4 +1,4 @@
-"""From the --db setting to a store."""
+"""Opening the store that the --db setting names."""
 
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def connect(
     location: str, role: Role | None = None, *, create: bool = False, upgrade: bool = True
 ) -> Store:
-    """The role is the one that a PostgreSQL login takes on. `create` makes a SQLite file.
+    """Opens a store. A PostgreSQL login takes on `role`, and `create` makes a SQLite file.
 
     A SQLite store of an earlier release is upgraded, unless `upgrade` is false.
     """
@@ -34,7 +34,7 @@ def connect(
 
 
 def connect_as_any(location: str, *roles: Role, upgrade: bool = True) -> Store:
-    """With the first of the roles that the login has. A refusal names the first."""
+    """Connects with the first of the roles that the login has. A refusal names the first."""
     refusals: list[Refusal] = []
     for role in roles:
         try:
@@ -47,13 +47,13 @@ def connect_as_any(location: str, *roles: Role, upgrade: bool = True) -> Store:
 
 
 def connect_unchanged(location: str) -> SqliteStore:
-    """A store of an earlier release is upgraded in memory."""
+    """Opens a SQLite store without changing its file. An older one is upgraded in memory."""
     store = SqliteStore(path_of(location))
     return _upgraded_in_memory(store) if upgrades_itself(store) else store
 
 
 def connect_on_a_full_disk(location: str, role: Role) -> Store:
-    """For a short command. With no room for SQLite's -shm file, others wait until it has ended."""
+    """Connects even with no room for SQLite's -shm file. Others then wait, so be brief."""
     try:
         return connect(location, role)
     except Refusal as refusal:
@@ -67,7 +67,7 @@ def connect_on_a_full_disk(location: str, role: Role) -> Store:
 
 
 def _upgraded_in_memory(read_only: SqliteStore) -> SqliteStore:
-    """So that a backup from an earlier release can still be read where it lies."""
+    """Returns an upgraded copy in memory, so that an old read-only backup can be read."""
     copy = SqliteStore(None)
     with read_only, read_only.refusing():
         read_only.connection.backup(copy.connection)

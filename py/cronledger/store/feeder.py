@@ -9,7 +9,7 @@ from typing import Self
 
 
 class Feeder:
-    """At most one chunk is under way. Until the block ends, the store belongs to the feeder."""
+    """Writes one chunk at a time in a thread. Nothing else may use the store meanwhile."""
 
     def __enter__(self) -> Self:
         self._worker = ThreadPoolExecutor(max_workers=1)
@@ -17,7 +17,7 @@ class Feeder:
         return self
 
     def submit(self, write_chunk: Callable[[], None]) -> None:
-        """Raises the refusal of the chunk before, if any."""
+        """Starts writing a chunk once the one before has ended, and raises that one's refusal."""
         if self._under_way:
             self._under_way.result()
         self._under_way = self._worker.submit(write_chunk)

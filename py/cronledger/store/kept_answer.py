@@ -1,4 +1,4 @@
-"""The last answer that one connection gave, for as long as nothing is written to the store."""
+"""Caching a connection's last answer, for as long as nothing is written to the store."""
 
 from collections.abc import Callable, Hashable
 
@@ -8,9 +8,10 @@ MOST_BYTES = 2 * 1024 * 1024
 
 
 def kept_answer(store: Store, question: Hashable, build: Callable[[], bytes]) -> bytes:
-    """`build` must write nothing, and depend only on the store's rows and on the question.
+    """Returns what `build` returned last time, if the question and the store are the same.
 
-    The caller has asked the policy, and the question names whoever asks.
+    `build` must write nothing, and depend only on the store's rows and the question: never on the
+    clock. The caller has asked the policy, and the question names whoever asks.
     """
     # The stamp is taken first, so a write that comes during the building outdates the answer.
     key = (store.call("data_stamp")["stamp"], question)

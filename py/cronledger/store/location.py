@@ -30,7 +30,7 @@ def engine_of(location: str) -> str:
 
 
 def path_of(location: str) -> Path:
-    """The SQLite file. An odd name must exist already, or be written as ./NAME."""
+    """Returns the SQLite file's path. An odd name must exist already, or be written ./NAME."""
     if may_hold_a_password(location):
         raise Refusal("db_location_unknown")
     if os.path.exists(location):

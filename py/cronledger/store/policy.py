@@ -31,16 +31,10 @@ class Actor(NamedTuple):
 
 
 def authorize(actor: Actor, operation: str, target: Target = None) -> Row:
-    """The fence under which the operation is allowed. Only a refusal is audited."""
-    question = {"project_id": actor.project_id, "operation": operation}
-    allowed, key = actor.store.allowed, (actor.subject_id, actor.project_id, operation)
-    if allowed and key in allowed:
-        return allowed[key]
+    """Returns the fence under which the operation is allowed, or audits and raises a refusal."""
     # A grant between the two calls leaves nothing to refuse: ask again.
-    while not (fence := actor.store.call("allowed_fence", subject_id=actor.subject_id, **question)):
+    while not (fence := _allowed_fence(actor, operation)):
         perform(actor, "record_refusal", operation=operation, target=_text_of(target))
-    if allowed is not None:
-        allowed[key] = fence
     return fence
 
 
@@ -50,20 +44,25 @@ def _text_of(target: Target) -> str | None:
 
 
 def may(actor: Actor, operation: str) -> bool:
-    """For a caller that has another way if the answer is no. Nothing is audited."""
+    """Returns whether the policy allows the operation. Nothing is audited."""
+    return bool(_allowed_fence(actor, operation))
+
+
+def _allowed_fence(actor: Actor, operation: str) -> Row:
+    """Asks the policy, and remembers a permission until the request ends."""
     allowed, key = actor.store.allowed, (actor.subject_id, actor.project_id, operation)
     if allowed and key in allowed:
-        return True
+        return allowed[key]
     who = {"subject_id": actor.subject_id, "project_id": actor.project_id}
     fence = actor.store.call("allowed_fence", operation=operation, **who)
     if fence and allowed is not None:
         allowed[key] = fence
-    return bool(fence)
+    return fence
 
 
 @contextmanager
 def auditing(actor: Actor, code: str, operation: str, target: Target) -> Iterator[None]:
-    """A write that is refused half way leaves no event, so this records the denial behind it."""
+    """Audits a denial if the block is refused with `code`, since its own event is rolled back."""
     try:
         yield
     except Refusal as refusal:
@@ -74,13 +73,13 @@ def auditing(actor: Actor, code: str, operation: str, target: Target) -> Iterato
 
 
 def authorize_anywhere(actor: Actor, operation: str) -> None:
-    """For what spans the Projects. Whoever may do it in none is refused in their chosen one."""
+    """Requires the operation in some Project. A refusal is audited in the actor's own."""
     if not is_allowed_anywhere(actor, operation):
         authorize(actor, operation)
 
 
 def authorize_in_store(actor: Actor, operation: str) -> None:
-    """For an operation that belongs to no Project."""
+    """Requires an operation that belongs to no Project."""
     while not is_allowed_anywhere(actor, operation):
         perform(actor, "record_refusal", operation=operation, project_id=None, target=None)
 
@@ -109,7 +108,7 @@ def performing(actor: Actor, routine: str, *, operation: str, **arguments: objec
 
 
 def verdict_of(actor: Actor, routine: str, *, operation: str, **arguments: object) -> Row:
-    """The same, within the caller's transaction."""
+    """Calls a routine that audits itself, in the caller's transaction, and returns its event."""
     asked = {"subject_id": actor.subject_id, "project_id": actor.project_id, "operation": operation}
     try:
         verdict = actor.store.call(routine, event_id=str(uuid4()), **asked | arguments)
@@ -130,7 +129,7 @@ def require_allowed(verdict: Row) -> None:
 
 
 def holder_of(actor: Actor) -> str | None:
-    """Whose grants bound a sandboxed script, or an app for some variables. Others have none."""
+    """Returns the sandbox or app whose grants limit the actor, or None if none do."""
     if not actor.subject_id.startswith(("run/", "app/")):
         return None
     holder: str | None = actor.store.call("own_holder", subject_id=actor.subject_id).get("holder")

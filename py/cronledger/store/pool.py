@@ -58,7 +58,7 @@ class Pool:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """SQLite's lock has no queue, so many writers at once could keep the scheduler out."""
+        """Queues our writers, since SQLite's lock has no queue and they could starve the node."""
         if not self._writers.acquire(timeout=_TURN_SECONDS):
             raise Refusal("store_busy")
         try:

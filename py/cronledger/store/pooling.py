@@ -12,19 +12,19 @@ import psycopg
 
 from cronledger.model.errors.refusal import Refusal
 
-_ROUNDS, _PATIENCE_SECONDS = 3, 2
+_ROUNDS, _WAIT_SECONDS = 3, 2
 
 
 def require_own_session(
     connection: psycopg.Connection[Any], connect: Callable[[], psycopg.Connection[Any]], query: str
 ) -> None:
-    """`query` gives the backend's process id. In session mode no two clients ever see the same."""
+    """Refuses a pooled session. `query` gives the backend's id, which no two sessions share."""
     ours = _backend(connection, query)
     if ours == connection.info.backend_pid:  # which a pooler makes up
         return
     with closing(connect()) as other:
         for _ in range(_ROUNDS):
-            theirs = _backend(other, query, _PATIENCE_SECONDS)
+            theirs = _backend(other, query, _WAIT_SECONDS)
             if theirs == ours or _backend(connection, query) != ours:
                 raise Refusal("store_is_pooled")
             if theirs is None:  # the pool is used up, and has not lent ours
@@ -34,7 +34,7 @@ def require_own_session(
 def _backend(
     connection: psycopg.Connection[Any], query: str, seconds: float | None = None
 ) -> int | None:
-    """None if there is no answer in time."""
+    """Returns the backend's process id, or None if there is no answer in time."""
     line = connection.pgconn
     line.send_query(query.encode())
     if not select.select([line.socket], [], [], seconds)[0]:

@@ -1,6 +1,5 @@
 """The store in the schema ql3 of a PostgreSQL database."""
 
-import json
 import os
 import re
 import socket
@@ -12,8 +11,7 @@ from typing import Any, ClassVar
 
 import psycopg
 from psycopg import sql
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.pq import PGconn, TransactionStatus
+from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
@@ -21,39 +19,14 @@ from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
-from cronledger.store.location import may_hold_a_password
 from cronledger.store.pooling import require_own_session
+from cronledger.store.postgres_errors import LOCK_TIMED_OUT, refusal_for
+from cronledger.store.postgres_settings import connection_settings
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
-# In half a minute, where the system's own settings take hours.
-_NOTICE_A_DEAD_NETWORK = {
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "tcp_user_timeout": "30000",
-}
-_NEVER_QUOTED = ("password", "sslpassword", "oauth_issuer", "oauth_client_secret")
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
-# A failed login has no SQLSTATE.
-_COMPLAINTS_AT_LOGIN = {
-    "disk_full": "could not write init file|No space left on device",
-    "store_login_rejected": (
-        "authentication failed|no password supplied|pg_hba.conf|not permitted to log in"
-        '|role ".*" does not exist|permission denied for database'
-    ),
-    "store_database_missing": 'database ".*" does not exist',
-}
-_STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
-_LOCK_TIMED_OUT = Phrase("lock_timed_out")
-_CODE_OF_STATE = {
-    "25006": "store_is_a_standby",
-    "40001": "store_contended",
-    "40P01": "store_contended",
-    "42501": "privilege_missing",
-    "53100": "disk_full",
-    "58030": "store_io_failed",
-}
 
 
 class PostgresStore(Store):
@@ -72,7 +45,7 @@ class PostgresStore(Store):
         if role == Role.GATEWAY:
             self.queries = self.queries | named_queries(SQL / "postgres" / "gateway.sql")
         with self.refusing():
-            settings = _connection_settings(url, role)
+            settings = connection_settings(url, role)
             connect = partial(psycopg.connect, autocommit=True, row_factory=dict_row, **settings)
             self.connection = connect()
         self.is_on_a_socket = self.connection.info.host.startswith(("/", "@"))
@@ -84,7 +57,7 @@ class PostgresStore(Store):
                 raise Refusal("store_engine_too_old", needed="PostgreSQL 15", found=found)
             self.connection.adapters.register_loader("uuid", TextLoader)
             self.call("configure_connection")
-            self._take(role)
+            self._set_role(role)
         except Refusal:
             self.connection.close()
             raise
@@ -92,16 +65,16 @@ class PostgresStore(Store):
     @contextmanager
     def acting_as(self, role: Role) -> Iterator[None]:
         before = self._role
-        self._take(role)
+        self._set_role(role)
         try:
             yield
         finally:
             if self.connection.info.transaction_status in _USABLE:
-                self._take(before)
+                self._set_role(before)
 
     @contextmanager
     def taking_turn(self) -> Iterator[None]:
-        if self.in_transaction:  # a rehearsal, which has its turn
+        if self.in_transaction:  # a dry run, which already has its turn
             yield
             return
         with self._naming_lock_holders():
@@ -119,20 +92,20 @@ class PostgresStore(Store):
 
     @contextmanager
     def _naming_lock_holders(self) -> Iterator[None]:
-        """They can be asked for only once the transaction that waited has been rolled back."""
+        """Adds the holders' process ids to a lock timeout, once the waiter has rolled back."""
         try:
             yield
         except Refusal as refusal:
             is_usable = self.connection.info.transaction_status in _USABLE
-            if refusal.details.get("cause") is _LOCK_TIMED_OUT and is_usable:
+            if refusal.details.get("cause") is LOCK_TIMED_OUT and is_usable:
                 pids = " or ".join(str(row["pid"]) for row in self.rows("lock_holders"))
                 if pids:
                     refusal.details["cause"] = Phrase(
-                        "lock_held_by", cause=_LOCK_TIMED_OUT, pids=pids
+                        "lock_held_by", cause=LOCK_TIMED_OUT, pids=pids
                     )
             raise
 
-    def _take(self, role: Role | None) -> None:
+    def _set_role(self, role: Role | None) -> None:
         known = self.call("role", role=role)
         if role and not known:
             raise Refusal("store_needs_migration", what=Phrase("role_of_a_migration", role=role))
@@ -145,7 +118,7 @@ class PostgresStore(Store):
         self._role = role
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
-        """The connection carries one answer at a time, so an unfinished one is read ahead."""
+        """Streams a query's rows. An unfinished earlier stream is first read into memory."""
         self._unread.extend(self._stream)
         stream = self._stream = self._answer(query, parameters)
         unread = self._unread = deque[Row]()
@@ -170,7 +143,7 @@ class PostgresStore(Store):
                 cursor.execute(last, parameters)
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
-        """Returns how many there were."""
+        """Copies rows into a table, and returns how many there were."""
         names = sql.SQL(", ").join(map(sql.Identifier, columns))
         statement = sql.SQL(self.queries["load_table"][0]).format(sql.Identifier(table), names)
         with self.refusing(), self.connection.cursor() as cursor:
@@ -184,7 +157,7 @@ class PostgresStore(Store):
             self.call("refresh_statistics")
 
     def listen(self, query: str) -> None:
-        """The query is a LISTEN. `take_notices` then tells of what other sessions send."""
+        """Runs a LISTEN query, after which `take_notices` reports other sessions' notices."""
         self._senders: set[int] = set()
         self.connection.add_notify_handler(lambda notice: self._senders.add(notice.pid))
         self._backend_pid = self.call("backend")["pid"]
@@ -218,17 +191,17 @@ class PostgresStore(Store):
         try:
             yield
         except psycopg.Error as error:
-            raise _refusal_for(error) from None
+            raise refusal_for(error) from None
 
     def catalog(self, ours: Catalog) -> Catalog:
-        """A DBA may add indexes. Anything else goes in another schema."""
+        """Returns the schema's objects, without the indexes that a DBA has added."""
         found = self._fingerprints()
         return {
             name: found[name] for name in found if name in ours or not name.startswith("index ")
         }
 
     def _fingerprints(self) -> Catalog:
-        """They take longer than most writes do, so a process asks again only after a change."""
+        """Returns the objects' fingerprints, which are slow and so cached until a change."""
         stamp = self.call("catalog_stamp")
         seen_at, found = PostgresStore._last_seen
         if stamp != seen_at:
@@ -250,45 +223,9 @@ class PostgresStore(Store):
         return self.connection.info.transaction_status == TransactionStatus.INTRANS
 
 
-def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
-    """libpq's errors quote what they cannot use, which in a misspelt URL may be the password."""
-    try:
-        given = conninfo_to_dict(url)
-    except (psycopg.Error, UnicodeError):
-        raise Refusal("db_url_invalid") from None
-    where = f"{given.get('host')} {given.get('dbname')}"
-    if re.search(r"(?<![ ,])@", where):
-        raise Refusal("db_password_misplaced")
-    # As when a setting before it was left empty, or was ended with a semicolon.
-    if any(may_hold_a_password(str(given[name])) for name in given if name not in _NEVER_QUOTED):
-        raise Refusal("db_password_misplaced")
-    if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
-        raise Refusal("db_url_invalid")
-    defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
-    defaults["connect_timeout"] = "10"
-    if role in (Role.RUNTIME, Role.GATEWAY):  # of several hosts, never a standby
-        defaults["target_session_attrs"] = "read-write"
-    chosen = _chosen_anywhere(url)
-    defaults = {name: chosen.get(name, value) for name, value in defaults.items()}
-    return {**defaults, **given, "client_encoding": "utf8"}
-
-
-def _chosen_anywhere(url: str) -> dict[str, str]:
-    """In the URL, a service file or the environment. libpq reads all three when it begins to
-    connect, and an sslmode that it does not know makes it stop there."""
-    attempt = PGconn.connect_start(make_conninfo(url, sslmode="none").encode())
-    options = attempt.info
-    attempt.finish()
-    return {
-        option.keyword.decode(): option.val.decode(errors="replace")
-        for option in options
-        if option.val and option.val != option.compiled
-    }
-
-
 @cache
 def _for_psycopg(statement: str) -> str:
-    """The queries mark their parameters as SQLite's do."""
+    """Rewrites a query's placeholders from SQLite's style to psycopg's."""
 
     def replace(found: re.Match[str]) -> str:
         if found[0] == "?":
@@ -296,27 +233,6 @@ def _for_psycopg(statement: str) -> str:
         return f"%({found[1]})s" if found[1] else found[0]
 
     return _PLACEHOLDER.sub(replace, statement.replace("%", "%%"))
-
-
-def _refusal_for(error: psycopg.Error) -> Refusal:
-    """Never the error's DETAIL, nor the message of a data error: both quote values."""
-    state, diagnosis = error.sqlstate or "", error.diag
-    if state.startswith("23") and diagnosis.constraint_name:
-        facts = diagnosis.message_hint if state == "23000" else None
-        return Refusal(diagnosis.constraint_name, **json.loads(facts or "{}"))
-    cause = diagnosis.message_primary or str(error).partition("\n")[0]
-    if isinstance(error, psycopg.DataError):
-        cause = type(error).__name__
-    if state == "55P03":
-        return Refusal("store_contended", cause=_LOCK_TIMED_OUT)
-    if not state and _STANDBY_AT_LOGIN in str(error):
-        return Refusal("store_is_a_standby")
-    for code, complaint in _COMPLAINTS_AT_LOGIN.items():
-        if not state and re.search(complaint, cause):
-            return Refusal(code, cause=cause)
-    lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
-    code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
-    return Refusal(code, cause=cause)
 
 
 @cache

@@ -32,7 +32,7 @@ CONTRACT = {
 
 
 def pending_migrations(store: Store) -> list[Migration]:
-    """What the store still lacks. Its history must be a beginning of our stream."""
+    """Returns the migrations that the store lacks, and refuses a history that is not ours."""
     stream = locked_stream(store.engine)
     kind = store.call("store_kind")["kind"]
     if kind == "foreign":
@@ -51,13 +51,13 @@ def pending_migrations(store: Store) -> list[Migration]:
 
 
 def require_migrated(store: Store) -> None:
-    """Enough for a read: the views mean what we think."""
+    """Refuses a store that lacks a migration. This check is enough before a read."""
     if pending := pending_migrations(store):
         raise Refusal("store_needs_migration", what=Phrase("migration_named", name=pending[0].name))
 
 
 def schema_changes(store: Store, expected: Catalog | None = None) -> list[Phrase]:
-    """From today's schema, unless another is expected."""
+    """Lists how the store differs from the expected schema, by default the current one."""
     expected = expected or store.expected_catalog()
     found = store.catalog(expected)
     if found == expected:
@@ -77,12 +77,12 @@ def require_schema(store: Store, expected: Catalog | None = None) -> None:
 
 
 def only_lets_read(change: Phrase) -> bool:
-    """A wider grant to read, as for monitoring, can break no rule."""
+    """Returns whether the change is an added grant to read, which can break no rule."""
     return str(change.details["name"]).startswith(_READ_GRANTS) and change.key != "object_missing"
 
 
 def require_ready(store: Store) -> None:
-    """SQLite counts the changes to its schema, so a connection need not check the same twice."""
+    """Refuses a store that is unfit for a write. SQLite checks again only after a change."""
     with suppress(Refusal):  # as when a table has gone, which the check explains
         if store.ready_at and store.ready_at == store.call("readiness_stamp"):
             return
@@ -92,7 +92,7 @@ def require_ready(store: Store) -> None:
 
 
 def require_ready_but_for_grants(store: Store) -> list[Phrase]:
-    """Returns the grants to read that were added."""
+    """Checks readiness, and returns the grants to read that were added."""
     if store.is_postgres:
         return _check_readiness(store)
     with store.snapshot():
@@ -117,7 +117,7 @@ def _check_readiness(store: Store) -> list[Phrase]:
 
 
 def require_sequences(store: Store, *, with_secrets: bool) -> None:
-    """Keys have gaps, so a write from a sequence that lags might not even fail."""
+    """Refuses a sequence that lags behind its table, which a write might not notice."""
     if not store.is_postgres:
         return
     lagging = store.rows("lagging_sequences", with_secrets=with_secrets)

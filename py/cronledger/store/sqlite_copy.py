@@ -19,7 +19,7 @@ class StoreFileCopy:
 
     @contextmanager
     def taken(self) -> Iterator[None]:
-        """For whoever holds the store's write lock, has written nothing yet, and commits next.
+        """Copies the store. The caller holds the write lock, has not written, and commits next.
 
         The copy gets its name only if the block succeeds. Otherwise the store needs none.
         """
@@ -35,7 +35,7 @@ class StoreFileCopy:
         _sync(self._draft)
 
     def _name_draft(self) -> None:
-        """A different file of that name may be the only copy of something: take the next name."""
+        """Gives the draft the first free name, since an existing file may be an only copy."""
         first, numbers = self.path, count(2)
         while os.path.lexists(self.path) and not self._is_same_as_draft(self.path):
             self.path = Path(f"{first}.{next(numbers)}")
@@ -48,7 +48,7 @@ class StoreFileCopy:
 
 @contextmanager
 def snapshot_of(store_path: Path, folder: Path) -> Iterator[Path]:
-    """One state of the store, until the block ends. One caller at a time may use the folder."""
+    """Yields a temporary copy of the store. One caller at a time may use the folder."""
     draft = folder / ".draft-snapshot"  # what a kill leaves is cleared by the next
     try:
         _copy(store_path, draft)

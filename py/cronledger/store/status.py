@@ -24,7 +24,7 @@ class StoreStatus(NamedTuple):
 
 
 def status_of(store: Store) -> StoreStatus:
-    """Refuses a store that is not, and writes nothing."""
+    """Describes the store, or refuses one that is unfit for use. It writes nothing."""
     with store.snapshot():
         if isinstance(store, SqliteStore) and upgrades_itself(store):
             pending = pending_migrations(store)

@@ -10,12 +10,12 @@ _ROOM_FOR_A_COUNT = 12
 
 
 def fitted(text: str, most_bytes: int = _MOST_BYTES) -> str:
-    """Cut to what the store takes, whatever a client has sent."""
+    """Cuts a client's text to what the store accepts as a target."""
     return text.replace("\0", "").encode(errors="replace")[:most_bytes].decode(errors="ignore")
 
 
 def named(things: Iterable[object]) -> str:
-    """As many whole names as fit, and how many more there are. task_events reads the commas."""
+    """Joins as many names as fit, and counts the rest. The view task_events reads the commas."""
     names, room = list(map(str, things)), _MOST_BYTES - _ROOM_FOR_A_COUNT
     shown: list[str] = []
     for name in names:

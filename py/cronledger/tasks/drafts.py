@@ -17,20 +17,15 @@ _INSTANTS_SHOWN, _SCHEDULES_READ = 5, 100
 
 
 def blank_fields(timezone: str) -> dict[str, str]:
-    """By the names of a revision's fields."""
-    texts = "name command schedules before_hook after_hook work_dir log_name labels pinned".split()
-    texts += ["retries", "retry_delay", "follows"]
-    defaults = {
-        "timezone": timezone,
-        "misfire_policy": "default",
-        "overlap": "skip",
-        "notify": "on",
-    }
-    return dict.fromkeys([*texts, "fail_on"], "") | defaults
+    """Returns the form of a new task, keyed as a revision's fields are."""
+    texts = """name command schedules before_hook after_hook work_dir log_name labels pinned
+        retries retry_delay follows fail_on""".split()
+    defaults = {"misfire_policy": "default", "overlap": "skip", "notify": "on"}
+    return dict.fromkeys(texts, "") | {"timezone": timezone} | defaults
 
 
 def fields_for_script(scripts: Scripts, parts: Sequence[str]) -> dict[str, str]:
-    """With the name and the schedule that a pull would find in it."""
+    """Returns a command for a script, with the name and schedule that a pull would find."""
     if (data := scripts.read(parts)) is None:
         raise Refusal("path_unknown")
     header, path = read_header(data, parts[-1]), "/".join(parts)

@@ -46,7 +46,7 @@ Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
 
 @dataclass(frozen=True)
 class Changes:
-    """None leaves a thing as it is. An empty text clears it."""
+    """The fields to set in a task. None leaves a field as it is, and an empty text clears it."""
 
     name: str | None = None
     command: str | None = None
@@ -102,7 +102,7 @@ def edit_task(actor: Actor, task_id: str, changes: Changes) -> str | None:
 
 
 def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> str | None:
-    """As one change set. Returns its event's id, or None if nothing was different."""
+    """Edits tasks in one change set, and returns its event's id, or None if nothing differed."""
     authorize(actor, "task.edit", named(edits))
     revised = []
     for task_id, changes in edits.items():
@@ -174,7 +174,7 @@ def put_task(actor: Actor, task_id: str, after_revision: int, task: Definition) 
 
 
 def new_task_id() -> str:
-    """For a task whose name need not be its own."""
+    """Returns a random id, for a task whose name need not be unique."""
     return f"task-{secrets.token_hex(5)}"
 
 

@@ -50,7 +50,7 @@ class Revision(NamedTuple):
 
 
 def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
-    """The oldest first."""
+    """Lists a task's revisions, oldest first."""
     authorize(actor, "task.read", task_id)
     task, _ = find_task(actor, task_id)
     pinning: dict[int, list[Row]] = defaultdict(list)
@@ -83,7 +83,7 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
 
 
 def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> str | None:
-    """As a new revision, if it differs: returns its event's id.
+    """Saves an old revision as a new one, and returns the event's id, or None if it is equal.
 
     Whether the task is enabled or shut in stays as it is.
     """
@@ -135,5 +135,5 @@ def _fields(task: Definition) -> dict[str, str]:
 
 
 def _environment(recipe_json: str) -> str:
-    """The secret that a migration of Envs bound it to."""
+    """Returns the secret to which a migration of Envs bound the task."""
     return str(json.loads(recipe_json)["secretRef"] or "")

@@ -39,7 +39,7 @@ _OURS, _PANELS = "cronledger/", "qinglong.io/"
 
 
 def relabelled(before: Labels, given: Iterable[str]) -> Labels:
-    """Each is KEY or KEY=VALUE, and together they replace the owner's own."""
+    """Replaces the owner's own labels with those given, each KEY or KEY=VALUE."""
     labels = {key: value for key, value in before.items() if key.startswith((_OURS, _PANELS))}
     for label in filter(None, given):
         key, _, value = label.partition("=")
@@ -56,7 +56,7 @@ def visible(labels: Labels) -> Labels:
 
 
 def listed_labels(labels: Labels) -> list[str]:
-    """The owner's own, as the panel's list of words."""
+    """Returns the owner's own labels, as the panel's list of words."""
     words = sorted(_own_by_word(labels))
     with suppress(ValueError, TypeError):
         order = {word: place for place, word in enumerate(json.loads(labels.get(ORDER_LABEL, "")))}

@@ -77,7 +77,7 @@ class TaskSummary(NamedTuple):
 
     @property
     def recent_runs(self) -> list[tuple[int, str, bool]]:
-        """Each one's id, its state and whether that is a failure. The oldest comes first."""
+        """Each recent run's id, state and whether it failed, oldest first."""
         return sorted(json.loads(self.recent_runs_json))
 
     def next_run_ms(self, now_ms: int) -> int | None:
@@ -86,7 +86,7 @@ class TaskSummary(NamedTuple):
         return min(filter(None, coming), default=None)
 
     def dead_schedules(self, now_ms: int) -> list[str]:
-        """Those that never fire here, as with an unknown zone. Only raw SQL stores one."""
+        """Lists the schedules that never fire here. Only raw SQL can store one."""
         return [
             text
             for text, zone in json.loads(self.schedules_json)
@@ -120,7 +120,7 @@ def list_tasks(
     skipped: int = 0,
     with_recent_runs: bool = False,
 ) -> Iterator[TaskSummary]:
-    """`archived` asks for only the archived tasks, only the others, or with None for both."""
+    """Lists a page of tasks. `archived` chooses the archived, the others, or with None both."""
     authorize(actor, "task.read", lambda: selection.target)
     rows = actor.store.rows(
         "tasks",
@@ -137,7 +137,7 @@ def list_tasks(
 def list_tasks_at(
     actor: Actor, selection: Selection, as_of_ms: int, *, archived: bool | None
 ) -> Iterator[TaskSummary]:
-    """The tasks as they were at an instant, chosen by what they were then."""
+    """Lists the tasks as they were at an instant, chosen by what they were then."""
     authorize(actor, "task.read", selection.target)
     filters = filters_of(actor, selection, archived=archived, as_of_ms=as_of_ms)
     rows = actor.store.rows("tasks_at", **filters, as_of_ms=as_of_ms)
@@ -145,13 +145,13 @@ def list_tasks_at(
 
 
 def one_task(actor: Actor, name: str) -> TaskSummary:
-    """By its id, its number or its name."""
+    """Finds a task by its id, its number or its name."""
     (task,) = list_tasks(actor, Selection((name,)))
     return task
 
 
 def task_numbered(actor: Actor, number: int) -> TaskSummary:
-    """As the panel's clients name one. They do not know the archived."""
+    """Finds an unarchived task by its number, as the panel's clients name it."""
     if not (found := list(list_tasks(actor, Selection(numbers=(number,))))):
         raise Refusal("task_unknown", project_id=actor.project_id, task_id=number)
     return found[0]
@@ -160,7 +160,7 @@ def task_numbered(actor: Actor, number: int) -> TaskSummary:
 def chosen(
     actor: Actor, selection: Selection, *, archived: bool | None = False
 ) -> list[TaskSummary]:
-    """The tasks to act on: never all for want of a choice, and none only for unknown numbers."""
+    """Lists the tasks to act on. It refuses an empty selection, and a filter that finds none."""
     if selection == Selection():
         raise Refusal("no_task_chosen")
     tasks = list(list_tasks(actor, selection, archived=archived))
@@ -179,7 +179,7 @@ def count_tasks(actor: Actor, *, with_scheduled: bool = False) -> TaskCounts:
 
 
 def find_task(actor: Actor, name: str) -> tuple[Row, list[Row]]:
-    """Its newest revision, and its triggers' newest."""
+    """Returns the newest revisions of a task and of its triggers."""
     store = actor.store
     with store.snapshot():
         (key,) = keys_of(actor, [name])
@@ -188,7 +188,7 @@ def find_task(actor: Actor, name: str) -> tuple[Row, list[Row]]:
 
 
 def sandbox_of(actor: Actor, task: TaskSummary) -> str | None:
-    """The one that its next run would get."""
+    """Returns the sandbox that the task's next run would get."""
     return cast(str | None, actor.store.call("task_sandbox", task_key=task.key)["sandbox"])
 
 
@@ -201,7 +201,7 @@ def audit_target(tasks: Sequence[TaskSummary]) -> str:
 
 
 def authorize_selection(actor: Actor, operation: str, selection: Selection) -> None:
-    """A refusal names the tasks that a filter finds, if the caller may read them."""
+    """Requires the operation. A refusal names the selected tasks, if the caller may read them."""
 
     def target() -> str:
         if not (selection.names or selection.numbers) and may(actor, "task.read"):

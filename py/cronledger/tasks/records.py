@@ -93,7 +93,7 @@ class TaskRevision(RunAct):
 
 
 def listed_task(task: TaskSummary, now_ms: int) -> ListedTask:
-    """Without its command."""
+    """Returns a task's record for a list, without its command."""
     return {
         **_heading(task),
         "handle": task.handle,
@@ -166,7 +166,7 @@ def _trigger(trigger: Row) -> Trigger:
 
 
 def history_records(actor: Actor, name: str) -> Iterator[TaskRevision]:
-    """Who made each revision, and the keys of `show_task` that it changed. No command is shown."""
+    """Lists who made each revision, and which keys of `show_task` it changed."""
     for revision in revisions_of(actor, name):
         keys = (_KEY_OF_FIELD.get(field, field) for field in revision.changes)
         is_archiving = "archived" in revision.changes.get("state", ())

@@ -20,7 +20,7 @@ _SCRIPTS_FOLDER = re.compile(
 
 
 def tasks_using(scripts: Scripts, parts: Parts) -> list[TaskSummary]:
-    """Those whose line or work folder names it. Archived ones are left out."""
+    """Lists the unarchived tasks whose line or work folder names the path."""
     wanted = f"{os.path.normpath(scripts.path.joinpath(*parts))}/"
     scripts.entry(parts)  # refuses what is not there
     # A line may have quoted the name in pieces.

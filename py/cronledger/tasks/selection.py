@@ -17,7 +17,7 @@ _HANDLES_SHOWN = 10
 
 @dataclass(frozen=True)
 class Selection:
-    """A task must fit all that is given."""
+    """A choice of tasks. A task must fit every field that is given."""
 
     names: tuple[str, ...] = ()
     keys: tuple[int, ...] | None = None
@@ -37,7 +37,7 @@ class Selection:
 
     @property
     def target(self) -> str:
-        """What a refusal records. Never the text searched for, which may be part of a command."""
+        """The target of a refusal. It omits the search text, which may be part of a command."""
         filters = [
             *(
                 f"subscription {each}"
@@ -62,7 +62,7 @@ def keys_of(
     prefers_archived: bool = False,
     as_of_ms: int | None = None,
 ) -> list[int]:
-    """The key of the one task that each name means, or meant at that instant."""
+    """Returns the key of the one task that each name means, or meant at that instant."""
     found = defaultdict(list)
     for task in actor.store.rows(
         "tasks_named" if as_of_ms is None else "tasks_named_at",
@@ -84,7 +84,7 @@ def keys_of(
 def filters_of(
     actor: Actor, selection: Selection, *, archived: bool | None, as_of_ms: int | None = None
 ) -> Row:
-    """The selection as the query `tasks` takes it. A named task counts, archived or not."""
+    """Returns the parameters of the query `tasks`. A named task counts even if archived."""
     keys: Sequence[int] | None = selection.keys
     if selection.names:
         keys = keys_of(actor, selection.names, prefers_archived=bool(archived), as_of_ms=as_of_ms)

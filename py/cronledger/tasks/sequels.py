@@ -31,7 +31,7 @@ def sequels_of(actor: Actor, task: TaskSummary) -> Sequels:
 
 
 def stranded_followers(actor: Actor) -> list[str]:
-    """The handles of the enabled tasks that follow an archived one."""
+    """Lists the handles of the enabled tasks that follow an archived one."""
     asked = {"project_id": actor.project_id, "has_a_node": True}
     found = actor.store.rows("project_problems", **asked)
     return [each["subject"] for each in found if each["problem"] == "followed_task_archived"]
@@ -40,7 +40,7 @@ def stranded_followers(actor: Actor) -> list[str]:
 def with_sequels(
     actor: Actor, before: Labels, retries: str | None, delay: str | None, follows: str | None
 ) -> Labels:
-    """Each is as a person typed it. None leaves it as it is, and an empty text clears it."""
+    """Sets the labels of retries and following. None keeps one, and an empty text clears it."""
     given = {
         RETRIES_LABEL: retries,
         RETRY_DELAY_LABEL: delay and _in_ms(delay),

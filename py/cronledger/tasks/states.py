@@ -15,7 +15,7 @@ class StateChange(NamedTuple):
 
 
 def change_states(actor: Actor, change: str, selection: Selection) -> StateChange:
-    """All of them under one audit event, or none."""
+    """Changes the state of all the selected tasks under one audit event, or of none."""
     operation = f"task.{change}"
     authorize_selection(actor, operation, selection)
     tasks = chosen(actor, selection, archived=change == "restore")

@@ -1,4 +1,4 @@
-"""From HOST:PORT to sockets that listen."""
+"""Parsing HOST:PORT, and listening there."""
 
 import errno
 import os
@@ -40,7 +40,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """With no host, it is for this machine alone."""
+        """Parses HOST:PORT. With no host, the address is loopback."""
         host, _, port = text.rpartition(":")
         if not (port.isascii() and port.isdigit() and int(port) <= 65535):
             raise ValueError("not HOST:PORT, such as 127.0.0.1:5700")
@@ -50,7 +50,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def listen(self) -> list[socket.socket]:
-        """On each address of the host, since Node may take localhost for ::1."""
+        """Listens on each address of the host, since Node may take localhost for ::1."""
         sockets, failure = [], None
         try:
             found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)

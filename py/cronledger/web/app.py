@@ -16,7 +16,7 @@ from cronledger.web.api.scripts import configs, files
 from cronledger.web.api.tasks import crons
 from cronledger.web.bodies import bound_bodies
 from cronledger.web.gateway import Gateway
-from cronledger.web.proxies import behind
+from cronledger.web.proxies import trusting_proxies
 
 _API_PREFIXES = ("/open", "/api")
 _EITHER_PREFIX = "/<any(open, api):prefix>"
@@ -28,7 +28,7 @@ API_ROUTES = [
 
 @cache
 def cross_origin() -> CrossOrigin:
-    """The routes that need a token, and the one that gives it."""
+    """Returns the CORS rules: for the routes that need a token, and the one that gives it."""
     of_the_api = (
         (route.method, _EITHER_PREFIX + route.path)
         for routes in API_ROUTES
@@ -39,7 +39,7 @@ def cross_origin() -> CrossOrigin:
 
 
 def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
-    """The API, and at every other path the console, which is loaded at its first request."""
+    """Builds the API, and at every other path the console, which loads at its first request."""
     app = _app(gateway, API_ROUTES, _EITHER_PREFIX)
     monitoring.Monitor(gateway).add_to(app)
     cross_origin().add_to(app)
@@ -57,7 +57,7 @@ def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
             return api(environ, start_response)
         return console()(environ, start_response)
 
-    app.wsgi_app = behind(proxies, dispatch)  # type: ignore[method-assign,assignment]
+    app.wsgi_app = trusting_proxies(proxies, dispatch)  # type: ignore[method-assign,assignment]
     return app
 
 

@@ -36,7 +36,7 @@ def bound_bodies(app: Flask) -> None:
 
 
 def load_json(text: str) -> Any:
-    """As json.loads, but what is too deep or has too many values is a PhrasedError."""
+    """Parses JSON, and raises PhrasedError if it is too deep or has too many values."""
     depth = values = 0
     for found in _UP_TO_A_JSON_MARK.finditer(text):
         mark = found[1]
@@ -52,7 +52,7 @@ def load_json(text: str) -> Any:
 
 
 class _FormParser(FormDataParser):
-    """Werkzeug's counts neither the fields of a plain form nor the headers of a part."""
+    """Limits the fields of a plain form and the headers of a part, which Werkzeug does not."""
 
     def parse(
         self,
@@ -86,7 +86,7 @@ def _fields_of(data: bytes) -> list[tuple[str, str]]:
 
 
 def _unquoted(data: bytes) -> str:
-    """Piece by piece, since urllib takes fifty times the size of a text that is all escapes."""
+    """Decodes a form's text in pieces, since urllib may take fifty times its size."""
     pieces = (unquote_to_bytes(each[0]) for each in _PIECE.finditer(data.replace(b"+", b" ")))
     return b"".join(pieces).decode(errors="werkzeug.url_quote")
 

@@ -13,7 +13,7 @@ TOO_LARGE = ("body_too_large", "body_needs_a_login", "form_has_too_many_fields")
 
 
 def refusal_for(error: Exception, say: Callable[[str], None]) -> Refusal:
-    """A fault of ours is also said in the node's log."""
+    """Turns any error into a refusal, and logs one that is a fault of ours."""
     match error:
         case Refusal():
             return error

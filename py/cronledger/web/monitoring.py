@@ -38,7 +38,7 @@ _GAUGES = {
     "backup_age_ms": "How old the newest backup of the store is. Absent while it has none.",
     "failing_backups": "1 if the last scheduled backup failed.",
 }
-_RECOUNT_SECONDS, _PATIENCE_SECONDS = 3600, 2
+_RECOUNT_SECONDS, _WAIT_SECONDS = 3600, 2
 
 
 class Monitor:
@@ -52,7 +52,7 @@ class Monitor:
         app.add_url_rule("/metrics", "metrics", self.metrics)
 
     def health(self) -> Response:
-        """It is for anyone, so it says no more."""
+        """Answers ok or unavailable, and no more, since anyone may ask."""
         if self._gateway.is_ready():
             return Response("ok\n", mimetype="text/plain")
         return Response("unavailable\n", 503, mimetype="text/plain")
@@ -77,7 +77,7 @@ class Monitor:
         return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
 
     def _token(self) -> str:
-        """A token expires, so Prometheus may give the app's id and secret instead."""
+        """Returns the request's token. Prometheus may give an app's id and secret instead."""
         given = request.authorization
         if given and given.type == "basic" and f"{given.username}{given.password}".isprintable():
             require_safe_for_secrets(self._gateway)
@@ -93,13 +93,13 @@ class Monitor:
         return required_token()
 
     def _fault_count(self, token: str) -> int | None:
-        """Once an hour, in a thread of its own: a large store takes longer than a scrape may."""
+        """Returns the store's faults, counted hourly in a thread: that may outlast a scrape."""
         with self._lock:
             if time.monotonic() >= self._recount_at:
                 self._recount_at = time.monotonic() + _RECOUNT_SECONDS
                 counting = threading.Thread(target=self._count, args=(token,), daemon=True)
                 counting.start()
-                counting.join(_PATIENCE_SECONDS)
+                counting.join(_WAIT_SECONDS)
         return self._faults
 
     def _count(self, token: str) -> None:

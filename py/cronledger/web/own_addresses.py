@@ -17,7 +17,7 @@ _MOST_SHOWN = 4
 
 
 def addresses_to_visit(bound: Sequence[Address]) -> list[Address]:
-    """In place of 0.0.0.0, the machine's private addresses and then loopback."""
+    """Lists the addresses to show, with 0.0.0.0 replaced by the private ones and loopback."""
     found = []
     for address in bound:
         hosts = {"::": ["::1"]}.get(address.host, [address.host])
@@ -28,7 +28,7 @@ def addresses_to_visit(bound: Sequence[Address]) -> list[Address]:
 
 
 def _private_hosts() -> Iterator[str]:
-    """No visitor reaches a container's own address, and a public one takes no password."""
+    """Yields the machine's private addresses. A container has none that a visitor can reach."""
     if any(map(os.path.exists, _SIGNS_OF_A_CONTAINER)):
         return
     for name, address in _interfaces():

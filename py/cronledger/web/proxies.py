@@ -6,7 +6,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from cronledger.web.address import Network
-from cronledger.web.visitors import parse_address
+from cronledger.web.visitors import forwarded_for, parse_address
 
 
 def is_proxy(proxies: Sequence[Network], peer: str) -> bool:
@@ -14,7 +14,7 @@ def is_proxy(proxies: Sequence[Network], peer: str) -> bool:
     return address is not None and any(address in network for network in proxies)
 
 
-def behind(proxies: Sequence[Network], app: WSGIApplication) -> WSGIApplication:
+def trusting_proxies(proxies: Sequence[Network], app: WSGIApplication) -> WSGIApplication:
     if not proxies:
         return app
     forwarded = ProxyFix(app, x_for=0, x_proto=1, x_host=1, x_prefix=1)
@@ -27,8 +27,3 @@ def behind(proxies: Sequence[Network], app: WSGIApplication) -> WSGIApplication:
         return forwarded(environ, start_response)
 
     return judge
-
-
-def forwarded_for(header: str) -> str:
-    """The proxy has added the last entry. Its client may have written anything before that."""
-    return header.rpartition(",")[2].strip()

@@ -10,7 +10,7 @@ from cronledger.web.gateway import Gateway
 
 
 def parse_address(text: str) -> IPv4Address | IPv6Address | None:
-    """Some proxies add the port, or write IPv4 as IPv6."""
+    """Parses a client's address, to which a proxy may have added a port or an IPv6 prefix."""
     host = text.strip()
     if host.startswith("["):
         host = host[1:].partition("]")[0]
@@ -23,8 +23,13 @@ def parse_address(text: str) -> IPv4Address | IPv6Address | None:
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
+def forwarded_for(header: str) -> str:
+    """Returns the header's last entry, which the proxy added. A client may forge the others."""
+    return header.rpartition(",")[2].strip()
+
+
 def source_of(text: str) -> str:
-    """One name for all the addresses that one client can choose among."""
+    """Returns one name for all the addresses that one client can choose among."""
     address = parse_address(text)
     if address is None:
         return "unknown"
@@ -34,7 +39,7 @@ def source_of(text: str) -> str:
 
 
 def plain_http_refusal(gateway: Gateway) -> Refusal | None:
-    """Why this request's sender may not send a password or an app's secret, if it may not."""
+    """Returns a refusal if this request may not carry a password or an app's secret."""
     if request.is_secure or gateway.allows_http_login:
         return None
     address = parse_address(request.remote_addr or "")
@@ -44,10 +49,10 @@ def plain_http_refusal(gateway: Gateway) -> Refusal | None:
 
 
 def _public_client_in_the_clear() -> IPv4Address | IPv6Address | None:
-    """Of a proxy that nobody has named. Its headers are believed only against the sender."""
+    """Returns the public HTTP client that an untrusted proxy reports. It serves only to refuse."""
     headers = request.headers
     scheme = headers.get("X-Forwarded-Proto") or headers.get("Origin", "").partition(":")[0]
-    client = parse_address(headers.get("X-Forwarded-For", "").rpartition(",")[2])
+    client = parse_address(forwarded_for(headers.get("X-Forwarded-For", "")))
     return client if scheme.lower() == "http" and client and is_public(client) else None
 
 

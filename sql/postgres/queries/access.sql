@@ -95,7 +95,12 @@ select end_session(:token_digest);
 -- name: own_permissions
 select project_id, operation from allowed_operations() order by project_id;
 
+-- name: apps_in_use
+select name, client_id, scopes, token_days, revised_by, revised_at_ms, token_issued_at_ms
+from app_overview where project_id = :project_id and not is_removed order by name;
+
 -- name: apps
+-- With those that were removed.
 select
     name, client_id, scopes, token_days, is_removed, revision, revised_by, revised_at_ms,
     token_issued_at_ms

@@ -16,7 +16,7 @@ select
     is_pruned, lag(is_pruned, 1, false) over line as earlier_is_pruned
 from own_environments where project_id = :project_id
 window line as (order by position)
-order by position desc limit :most;
+order by position desc limit :most offset :skipped;
 
 -- name: environment_at
 select secret_ref from own_environments where project_id = :project_id and position = :position;

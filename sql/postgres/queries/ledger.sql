@@ -4,8 +4,11 @@
 -- name: faults
 select fault, item from store_faults;
 
--- name: sealed_adoptions
-select * from batch_counts order by audit_key;
+-- name: adoption_totals
+select
+    count(*) as batches, cast(coalesce(sum(task_count), 0) as bigint) as tasks,
+    cast(coalesce(sum(trigger_count), 0) as bigint) as triggers
+from batch_counts;
 
 -- name: record_refusal
 select * from record_refusal(:event_id, :operation, :project_id, :target);

@@ -21,7 +21,7 @@ from environment_history as entry
 left join environments as earlier
     on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
 where entry.project_id = :project_id
-order by entry.position desc limit :most;
+order by entry.position desc limit :most offset :skipped;
 
 -- name: environment_at
 select secret_ref from environments where project_id = :project_id and position = :position;

@@ -68,8 +68,11 @@ where plan_digest
         digest('local-env-plan', json_remove(plan_json, '$.plannedAtMs', '$.planDigest'))
     ));
 
--- name: sealed_adoptions
-select * from adoption_ledger order by audit_key;
+-- name: adoption_totals
+select
+    count(*) as batches, cast(coalesce(sum(task_count), 0) as bigint) as tasks,
+    cast(coalesce(sum(trigger_count), 0) as bigint) as triggers
+from adoption_ledger;
 
 -- name: record_refusal
 insert into record_refusal values (:event_id, :operation, :project_id, :subject_id, :target);

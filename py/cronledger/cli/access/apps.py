@@ -12,7 +12,6 @@ from cronledger.access.token_files import (
     TokenFiles,
     remove_with_files,
     reset_with_files,
-    token_files_of,
 )
 from cronledger.cli.common.global_options import (
     NAME,
@@ -22,11 +21,10 @@ from cronledger.cli.common.global_options import (
     pass_options,
 )
 from cronledger.cli.common.node_context import provided_scripts
-from cronledger.cli.common.output import Columns, print_list, print_result
+from cronledger.cli.common.output import Columns, print_list, print_result, time_column
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.model.panel_files import CACHE
-from cronledger.model.units.instants import local_time
 from cronledger.sandboxes.edit import grant_variables
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
@@ -37,7 +35,7 @@ _name_argument = click.argument("name", type=NAME)
 
 class _ScopeOption(click.Option):
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        """The help lists the scopes in the refusal's own words, which are read only now."""
+        """Adds the list of scopes to the help. It is loaded only when the help is shown."""
         record = super().get_help_record(ctx)
         return record and (record[0], f"{Refusal('scopes_are_known').advice} {record[1]}")
 
@@ -106,9 +104,7 @@ def list_apps(options: GlobalOptions) -> None:
             "NAME": "name",
             "CLIENT ID": "client_id",
             "SCOPES": "scopes",
-            "LAST TOKEN": lambda found: (
-                local_time(at, zone, seconds=False) if (at := found["token_issued_at_ms"]) else None
-            ),
+            "LAST TOKEN": time_column("token_issued_at_ms", zone, seconds=False),
         }
         found = apps.list_apps(actor)
         print_list(found, columns, as_json=options.as_json, shorten=("NAME", "SCOPES"), zone=zone)
@@ -147,7 +143,7 @@ def _warn_of_code(actor: Actor, scopes: list[str]) -> None:
 
 
 def _token_files(options: GlobalOptions, actor: Actor) -> TokenFiles:
-    return token_files_of(actor, options.home_folder, provided_scripts(options, actor))
+    return TokenFiles(options.home_folder, actor.project_id, provided_scripts(options, actor))
 
 
 def _show(

@@ -27,7 +27,7 @@ from cronledger.cli.common.options import (
 from cronledger.cli.common.output import Columns, counted, print_list, print_result, say
 from cronledger.cli.common.progress import showing_progress
 from cronledger.cli.common.prompt import require_agreement
-from cronledger.cli.envs.losses import may_ask, say_what_went, say_what_will_go
+from cronledger.cli.envs.confirming import may_ask, say_what_went, say_what_will_go
 from cronledger.envs.changes import shown_changes
 from cronledger.panel.reader import read_envs
 from cronledger.store.base import Role

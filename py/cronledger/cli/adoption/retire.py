@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.access.token_files import token_files_of
+from cronledger.access.token_files import TokenFiles
 from cronledger.adoption.retirement.retire import Terms, panels_to_retire, retire_panels
 from cronledger.adoption.retirement.undo import bring_back
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
@@ -54,7 +54,7 @@ def retire(
     home, scripts = options.home_folder, options.scripts_folder(options.project_id)
     databases = panels_to_retire(home, options.project_id, scripts, source)
     with options.actor(Role.MANAGER) as actor:
-        token_files = token_files_of(actor, home, scripts)
+        token_files = TokenFiles(home, actor.project_id, scripts)
         terms = Terms(bool(token_files.app), accept_differences, panel_is_stopped)
         copies = retire_panels(actor, options.secret_store(actor.store), databases, terms, ask)
         token_files.put_back_the_token()
@@ -79,7 +79,7 @@ def _undo(options: GlobalOptions, place: Path | None) -> None:
     with options.actor(Role.OPERATOR) as actor:
         paths, left = bring_back(actor, options.secret_store(actor.store), place)
         scripts = options.scripts_folder(actor.project_id)
-        token_files_of(actor, options.home_folder, scripts).put_back_the_token()
+        TokenFiles(options.home_folder, actor.project_id, scripts).put_back_the_token()
     lines = [f"created: {path}" for path in paths]
     if left:
         lines.append(f"Still sealed: {counted(left, 'other retirement')}. Run this again for each.")

@@ -38,7 +38,7 @@ _GLOBAL_OPTIONS = {
 
 @dataclass
 class GlobalOptions:
-    """Each is None where nobody chose."""
+    """The global options. Each is None unless it was given."""
 
     home: str | None = None
     db: str | None = None
@@ -81,7 +81,7 @@ class GlobalOptions:
 
     @contextmanager
     def signer(self, project_id: str) -> Iterator[tuple[Actor, Keyring]]:
-        """The reviewer of a sheet for this Project."""
+        """Yields the reviewer of a sheet for this Project, and their keyring."""
         if self.project not in (None, project_id):
             raise Refusal(
                 "project_mismatch", what=Phrase("a_sheet"), theirs=project_id, ours=self.project

@@ -19,7 +19,7 @@ _PASTE_PAUSE_SECONDS = 0.05
 
 
 def read_password(prompt: str) -> str:
-    """Asked for, or piped."""
+    """Asks for a password at the terminal, or reads it from a pipe."""
     if is_at_a_terminal():
         return read_hidden(prompt)
     piped = sys.stdin.buffer.read(65536) if sys.stdin else b""
@@ -27,7 +27,7 @@ def read_password(prompt: str) -> str:
 
 
 def read_hidden(prompt: str) -> str:
-    """One line of any length. A byte that is not UTF-8 is kept as a lone surrogate."""
+    """Reads a line of any length, unechoed. A byte that is not UTF-8 becomes a surrogate."""
     terminal = sys.stdin.fileno()
     usual, quiet = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
     quiet[_LOCAL_MODES] &= ~(termios.ICANON | termios.ECHO)
@@ -64,7 +64,7 @@ def _edited_line(terminal: int, keys: list[bytes]) -> str:
 
 
 def _rest_of_paste(terminal: int) -> bytes:
-    """Left unread, it would be run by the shell."""
+    """Reads the further lines of a paste, which the shell would otherwise run."""
     rest = b""
     while select.select([terminal], [], [], _PASTE_PAUSE_SECONDS)[0]:
         if not (more := os.read(terminal, 4096)):

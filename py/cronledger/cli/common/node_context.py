@@ -45,9 +45,7 @@ def node_context_of(
     folders = _scripts_folders(options, account)
     if warns and account:
         for project_id in home.scripts_folders():
-            folders.provide(
-                project_id
-            )  # which moves the home's own folder out, if that can be done
+            folders.provide(project_id)  # moves the home's own folder out, if it can
             if folders.is_in_the_home(project_id):
                 warn(
                     f"{run_as} cannot read {options.scripts_folder(project_id)}. Move the folder"
@@ -68,7 +66,7 @@ def node_context_of(
 def provided_scripts(
     options: GlobalOptions, actor: Actor, account: pwd.struct_passwd | None = None
 ) -> Path | None:
-    """For a command that has no NodeContext. A mistyped Project gets no folder."""
+    """Returns the scripts folder, and makes it only for a Project that the actor may read."""
     folders = _scripts_folders(options, account)
     find = folders.provide if may(actor, "task.read") else folders.find
     return find(actor.project_id)
@@ -88,7 +86,7 @@ def _places_pulled_by(line: str) -> list[str]:
 def grant_by_mention(
     options: GlobalOptions, actor: Actor, task: tuple[str, TaskSpec] | None = None
 ) -> None:
-    """After a change that may have brought new variables. It says where they go."""
+    """Grants new variables to the scripts that mention them, and says so."""
     context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
     judge_grants(context, actor, task=task)
 
@@ -96,12 +94,12 @@ def grant_by_mention(
 def with_own_connections(
     node_context: NodeContext, options: GlobalOptions, role: Role, subject_id: str = NODE
 ) -> NodeContext:
-    """For a command that starts scripts."""
+    """Lets the context open its own connections, for a command that starts scripts."""
     return node_context._replace(open_store=partial(options.store, role), subject_id=subject_id)
 
 
 def missing_files(options: GlobalOptions) -> Iterator[str]:
-    """A node that lacks these takes its share of the runs, and fails them."""
+    """Yields a warning for each file without which this node would fail its runs."""
     home = options.home_folder
     if not (options.scripts or home.scripts_folders() or home.is_set_up):
         yield "no scripts folder is known, so tasks with a script fail. Name it with --scripts."

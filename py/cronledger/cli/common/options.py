@@ -37,7 +37,7 @@ profile_option = click.option(
 
 
 def with_options(command: _Command, options: Sequence[Callable[[_Command], _Command]]) -> _Command:
-    """As if they stood above the command as decorators, in this order."""
+    """Applies the options as if they stood above the command as decorators, in this order."""
     for option in reversed(options):
         command = option(command)
     return command
@@ -77,7 +77,7 @@ def signing_options(command: _Command) -> _Command:
 
 
 def parse_instant(text: str) -> datetime:
-    """ISO 8601; UTC unless it says otherwise."""
+    """Parses an ISO 8601 instant, which is in UTC unless it names a zone."""
     try:
         instant = datetime.fromisoformat(text)
     except ValueError:

@@ -30,13 +30,13 @@ def say(line: str = "", file: TextIO | None = None) -> None:
 
 
 def write_unbuffered(stream: TextIO, data: bytes) -> None:
-    """For a thread that may be left waiting: one that held a buffer's lock would hang our exit."""
+    """Writes past the buffer, whose lock a blocked thread would hold and so hang our exit."""
     while data:
         data = data[os.write(stream.fileno(), data) :]
 
 
 def log_printer(*, from_a_thread: bool = False) -> Callable[[bytes], None]:
-    """A task's output goes to a pipe as it is, and to a terminal without its control codes."""
+    """Returns a printer of a task's output, which strips control codes for a terminal."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     unfinished = ""
 
@@ -77,7 +77,7 @@ def print_list(
     shorten: Sequence[str] = (),
     zone: ZoneInfo | None = None,
 ) -> None:
-    """The columns named in `shorten` give way, so that the table fits. `zone` is its times'."""
+    """Prints JSON lines or a table. The columns in `shorten` are cut to fit the terminal."""
     if as_json:
         for record in records:
             print_json(record)
@@ -98,14 +98,14 @@ def utc_text(instant: datetime) -> str:
 
 
 def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Record], str | None]:
-    """Empty for what has not happened yet."""
+    """Returns a column of local times, empty for what has not happened yet."""
     return lambda record: (
         None if record[key] is None else local_time(record[key], zone, seconds=seconds)
     )
 
 
 def by_column(key: str, store: Store) -> Callable[[Record], object]:
-    """Who did it. The store must still be open when the list is printed."""
+    """Returns a column of who did it. The store must be open while the list is printed."""
     who = cache(partial(who_is, store))
     return lambda record: record[key] and who(record[key])
 

@@ -18,7 +18,7 @@ _WIDE = ("W", "F")
 def print_table(
     rows: Iterable[Sequence[object]], file: TextIO | None = None, *, elastic: Sequence[int] = ()
 ) -> None:
-    """Only the elastic columns are cut, to fit the terminal, or 80 cells where there is none."""
+    """Prints aligned rows, and cuts the elastic columns to fit the terminal or 80 cells."""
     cells = ([_cell(value) for value in row] for row in rows)
     measured = list(islice(cells, _ROWS_MEASURED))
     widths = [max(map(width_of, column)) for column in zip(*measured, strict=True)]

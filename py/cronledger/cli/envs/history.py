@@ -8,7 +8,7 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
-from cronledger.cli.envs.losses import (
+from cronledger.cli.envs.confirming import (
     change_cells,
     confirm_losses,
     may_ask,
@@ -58,7 +58,7 @@ def history(options: GlobalOptions, limit: int | None) -> None:
 
 
 def _lines(entries: Iterable[HistoryRow], zone: ZoneInfo) -> Iterator[Record]:
-    """A line for each thing that happened. A version's first line says when, and who."""
+    """Yields a line for each change. A version's first line says when, and who."""
     for entry in entries:
         time = local_time(entry["occurred_at_ms"], zone, seconds=False)
         heading = {

@@ -21,7 +21,7 @@ from cronledger.cli.common.options import FILE, skip_env_option, source_argument
 from cronledger.cli.common.output import Record, counted, print_result
 from cronledger.cli.common.prompt import require_agreement
 from cronledger.cli.common.table import print_table
-from cronledger.cli.envs.losses import may_ask, say_what_went, say_what_will_go
+from cronledger.cli.envs.confirming import may_ask, say_what_went, say_what_will_go
 from cronledger.envs import importing, versions
 from cronledger.envs.importing import read_env_file
 from cronledger.envs.matching import Outcome, parse_key, suggested_key
@@ -194,7 +194,7 @@ def _report(
 
 
 def _left_lines(left: list[Outcome], unit: str) -> Iterator[str]:
-    """The panel's own config.sh has dozens of empty exports, so those are only counted."""
+    """Lists what was left out, by reason. Empty exports are many, so they are only counted."""
     by_reason = defaultdict(list)
     for line in left:
         by_reason[str(line.left_because)].append(f"{line.number} {line.name or ''}".strip())

@@ -21,7 +21,7 @@ from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import print_json, print_result, say
 from cronledger.cli.envs import history, importing, listing, lost, prune
-from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went, say_what_will_go
+from cronledger.cli.envs.confirming import confirm_losses, may_ask, say_what_went, say_what_will_go
 from cronledger.envs import edit as editor
 from cronledger.envs import versions
 from cronledger.envs.changes import row_changes
@@ -98,7 +98,7 @@ def _revise(
         return done
 
 
-def _revise_with_care(
+def _revise_and_confirm(
     options: GlobalOptions,
     choice: RowChoice,
     edit: Callable[[Bundle], list[EnvRow]],
@@ -108,7 +108,7 @@ def _revise_with_care(
     yes: bool,
     is_the_purpose: bool = False,
 ) -> None:
-    """A drastic edit is asked about on a terminal, and says afterwards how to undo it.
+    """Applies an edit. A drastic one is confirmed at a terminal, and says how to undo it.
 
     A script needs --yes for it, unless the loss is the very purpose of the command.
     """
@@ -206,7 +206,7 @@ def set_env(
             return editor.update(bundle, choice, fields)
         return editor.add(bundle, [fields]) if add else editor.set_variable(bundle, fields)
 
-    _revise_with_care(
+    _revise_and_confirm(
         options,
         choice,
         change,
@@ -233,7 +233,7 @@ def edit_env(
 ) -> None:
     """Change the remark of a variable, or of one account, and leave its value."""
     choice = _choice(name, row)
-    _revise_with_care(
+    _revise_and_confirm(
         options,
         choice,
         partial(editor.update, choice=choice, fields=Fields(remark=remark)),
@@ -270,7 +270,7 @@ def remove(options: GlobalOptions, name: str | None, rows: tuple[int, ...], yes:
     Older versions hold it until they are pruned: see `env undo` and `env prune`.
     """
     choice = _choice(name, *rows)
-    _revise_with_care(
+    _revise_and_confirm(
         options,
         choice,
         partial(editor.remove, choice=choice),

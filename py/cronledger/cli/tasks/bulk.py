@@ -29,7 +29,7 @@ _RUNS_NAMED = 20
 
 
 def selection_options(command: _Command) -> _Command:
-    """The command gets them as one argument, `selection`."""
+    """Adds the options that choose tasks, and passes them as one argument, `selection`."""
 
     @click.argument("names", metavar="[TASK]...", nargs=-1, type=NAME)
     @click.option("--subscription", type=NAME, metavar="ID", help="Those of this subscription.")

@@ -16,7 +16,7 @@ from cronledger.cli.common.global_options import (
 )
 from cronledger.cli.common.node_context import grant_by_mention, provided_scripts, warn
 from cronledger.cli.common.options import with_options
-from cronledger.cli.common.output import print_result
+from cronledger.cli.common.output import Record, print_result
 from cronledger.cli.sandboxes import open_further, path_options, take_paths
 from cronledger.model.scripts import lacks_its_script, work_folder
 from cronledger.sandboxes.read import holder_of_task
@@ -95,12 +95,16 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_options(command, flags)
 
 
+def state_of(task: Record) -> str:
+    if task["archived"]:
+        return "archived"
+    return "enabled" if task["enabled"] else "disabled"
+
+
 def print_task(options: GlobalOptions, actor: Actor, task_id: str, *, changed: bool) -> None:
     task = show_task(actor, task_id)
     status = "created" if changed else "existing"
-    state = "enabled" if task["enabled"] else "disabled"
-    if task["archived"]:
-        state = "archived"
+    state = state_of(task)
     lines = [f"{status}: {task['name']} ({task['id']}) is {state}, at revision {task['revision']}."]
     if task["enabled"] and task["timezone"]:
         lines.append(f"Its time zone is {task['timezone']}.")

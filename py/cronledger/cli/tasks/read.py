@@ -1,6 +1,5 @@
 """cronledger task"""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from zoneinfo import ZoneInfo
@@ -8,42 +7,21 @@ from zoneinfo import ZoneInfo
 import click
 
 from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
-from cronledger.cli.common.node_context import (
-    node_context_of,
-    run_as_option,
-    with_own_connections,
-)
-from cronledger.cli.common.output import (
-    Columns,
-    Record,
-    log_printer,
-    print_json,
-    print_list,
-    say,
-    time_column,
-)
+from cronledger.cli.common.output import Columns, Record, print_json, print_list, time_column
 from cronledger.cli.common.table import print_table
-from cronledger.cli.runtime.ended_run import exit_status, send_its_messages
-from cronledger.cli.runtime.listening import gateway_of
-from cronledger.cli.tasks import bulk, edit
+from cronledger.cli.tasks import bulk, edit, foreground
 from cronledger.ledger.actors import who_did
-from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.duration import format_duration
 from cronledger.model.units.instants import local_time, past_instant_ms
-from cronledger.runs import queue
-from cronledger.runtime.node.foreground import run_requested
-from cronledger.runtime.node.node_files import living_node
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
-from cronledger.store.targets import named
 from cronledger.tasks import read, records
 from cronledger.tasks.labels import SEQUEL_LABELS
 from cronledger.tasks.selection import Selection
-from cronledger.tasks.sequels import sequels_of
 
 
-@click.group(cls=Group, commands=[*edit.COMMANDS, *bulk.COMMANDS])
+@click.group(cls=Group, commands=[*edit.COMMANDS, *bulk.COMMANDS, foreground.run])
 def task() -> None:
     """List, change and run a Project's tasks.
 
@@ -62,7 +40,7 @@ def _next_run(task: Record, zone: ZoneInfo) -> str | None:
 
 
 def _number_and_name(actor: Actor, task_id: str) -> str:
-    """The id of a task with a Chinese name says nothing, and no list shows it."""
+    """Names a task as the list does, since the id of a Chinese name says nothing."""
     task = read.one_task(actor, task_id)
     return f"{task.handle} {task.name}"
 
@@ -70,12 +48,6 @@ def _number_and_name(actor: Actor, task_id: str) -> str:
 def _what_starts_it(name_of: Callable[[str], str], task: Record) -> str:
     follows = [f"after {name_of(task['follows'])}"] if task["follows"] else []
     return " | ".join(task["schedules"] + follows) or "by hand"
-
-
-def _state(task: Record) -> str:
-    if task["archived"]:
-        return "archived"
-    return "enabled" if task["enabled"] else "disabled"
 
 
 @task.command("list")
@@ -94,13 +66,12 @@ def list_tasks(
     """List the tasks, without their commands."""
     with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
+        upcoming: Columns = {"NEXT": lambda task: _next_run(task, zone)}
         columns: Columns = {
             "ID": "handle",
             "NAME": "name",
             "SCHEDULES": partial(_what_starts_it, cache(partial(_number_and_name, actor))),
-            **(
-                {"NEXT": lambda task: _next_run(task, zone)} if as_of is None else {"STATE": _state}
-            ),
+            **(upcoming if as_of is None else {"STATE": edit.state_of}),
             "LAST": "last_state",
         }
         now_ms = actor.store.now_ms()
@@ -132,43 +103,6 @@ def history(options: GlobalOptions, task_id: str) -> None:
         }
         revisions, shorten = records.history_records(actor, task_id), ("BY", "CHANGED")
         print_list(revisions, columns, as_json=options.as_json, shorten=shorten, zone=zone)
-
-
-@task.command()
-@edit.task_argument
-@run_as_option
-@pass_options
-def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
-    """Run a task here and now, show its log, and exit as it does."""
-    node_context = gateway_of(options, node_context_of(options, run_as), Role.OPERATOR).node_context
-    with options.actor(Role.OPERATOR) as actor, living_node(node_context.home) as node:
-        node_context = with_own_connections(node_context, options, Role.OPERATOR, actor.subject_id)
-        requested = queue.request_run(actor, task_id, node)
-        run_requested(actor.store, node_context, requested, log_printer(from_a_thread=True))
-        ended = queue.find_run(actor, requested["run_id"])
-        _tell_what_comes_next(actor, ended)
-        if ended["state"] == "failed":
-            # Only here, so that the other commands need not load the installers.
-            from cronledger.cli.scripts.libraries import offer_missing_library
-
-            offer_missing_library(actor, node_context, ended["run_id"])
-        send_its_messages(options, actor, requested["run_id"], node)
-    if ended["reason"] == "task_not_runnable":
-        raise Refusal("task_changed_meanwhile", task_id=ended["task_id"])
-    if ended["reason"] == "task_still_running":
-        raise Refusal("task_still_running", task_id=ended["task_id"])
-    detail = f" ({ended['reason']})" if ended["reason"] else ""
-    say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
-    sys.exit(exit_status(ended))
-
-
-def _tell_what_comes_next(actor: Actor, run: Record) -> None:
-    sequels = sequels_of(actor, read.one_task(actor, run["task_id"]))
-    followers = [each.handle for each in sequels.followers if each.runnable]
-    if run["state"] == "succeeded" and followers and not run["stop_requested"]:
-        say(f"Its followers are queued for `serve`: {named(followers)}.", sys.stderr)
-    elif sequels.retries and run["state"] in queue.states_of_kind(actor, "failed"):
-        say("`task run` makes one attempt. `task start` has the task's retries.", sys.stderr)
 
 
 @task.command()

@@ -20,12 +20,12 @@ _PREFLIGHT = {
 
 class CrossOrigin:
     def __init__(self, routes: Iterable[tuple[str, str]]) -> None:
-        """Each is a method and a path."""
+        """Takes the routes that other origins may call, each a method and a path."""
         rules = [Rule(path, methods=[method]) for method, path in routes]
         self._paths = Map(rules, strict_slashes=False, merge_slashes=False).bind("")
 
     def methods_at(self, path: str) -> list[str]:
-        """Empty for a path that no other origin may call."""
+        """Lists the methods that another origin may use at the path."""
         with suppress(HTTPException):
             try:
                 self._paths.match(path, "OPTIONS")

@@ -122,7 +122,7 @@ def runtime(caller: Caller) -> Answer:
 
 @routes.on("GET", "/dashboard/system")
 def machine(_: Caller) -> Answer:
-    """Of the node that answers. For the heap it gives this process's memory, now and at most."""
+    """Describes the node that answers. The heap is this process's memory, now and at its peak."""
     memory, own = _sizes_in("/proc/meminfo"), _sizes_in("/proc/self/status")
     total, free = memory["MemTotal"], memory.get("MemAvailable", memory["MemFree"])
     started_ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
@@ -173,6 +173,6 @@ def _averages(row: Row) -> dict[str, Any]:
 
 
 def _sizes_in(path: str) -> dict[str, int]:
-    """In bytes."""
+    """Reads the sizes in a file of /proc, in bytes."""
     lines = (line.split() for line in Path(path).read_text(errors="replace").splitlines())
     return {words[0][:-1]: int(words[1]) * 1024 for words in lines if words[2:] == ["kB"]}

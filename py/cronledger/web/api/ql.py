@@ -1,4 +1,4 @@
-"""A task's `ql`. It may take minutes, so the task asks for it, and then for news of it."""
+"""A task's `ql`. It may take minutes, so the task starts it and then polls for its output."""
 
 import codecs
 import os
@@ -46,8 +46,8 @@ def start(gateway: Gateway) -> Answer:
     output, name = tempfile.TemporaryFile(), secrets.token_hex(16)  # noqa: SIM115
     process = gateway.node_context.start_child_job(caller | {"words": words}, output)
     _jobs[name] = _ChildJob(process, output)
-    for forsaken in list(_jobs)[: -4 * _MOST_AT_ONCE]:
-        _forget(forsaken)
+    for abandoned in list(_jobs)[: -4 * _MOST_AT_ONCE]:
+        _forget(abandoned)
     return {"job": name}
 
 
@@ -57,11 +57,10 @@ def _forget(name: str) -> None:
 
 
 def _caller(gateway: Gateway, subcommand: str) -> Row:
-    """Its Project, and the audit event of its call."""
+    """Returns the caller's Project, and the audit event of its call."""
     token = required_token()
-    if project_id := gateway.script_tokens.of_extra.get(
-        token
-    ):  # the owner approved it, and it is no run
+    # extra.sh is no run, and the owner has approved it.
+    if project_id := gateway.script_tokens.of_extra.get(token):
         return {"project": project_id}
     with (
         gateway.acting_on(token, to_write=True) as actor,
@@ -70,7 +69,7 @@ def _caller(gateway: Gateway, subcommand: str) -> Row:
         return {"project": actor.project_id, "call": str(event["event_id"])}
 
 
-def news(_: Gateway) -> Answer:
+def poll(_: Gateway) -> Answer:
     name = body(fields({"job": text}))["job"]
     if not (job := _jobs.get(name)):
         raise Refusal("token_is_alive")
@@ -83,4 +82,4 @@ def news(_: Gateway) -> Answer:
 
 
 routes.for_anyone("/qlapi/ql", start, "POST")
-routes.for_anyone("/qlapi/qlNews", news, "POST")
+routes.for_anyone("/qlapi/qlNews", poll, "POST")

@@ -34,7 +34,7 @@ def _method(
     optional: Mapping[str, Shape] = {},
     if_missing: Mapping[str, Any] = {"code": 400},
 ) -> Callable[[_Method], _Method]:
-    """As in the panel, a needed key that is missing or empty is answered, and not thrown."""
+    """Registers a QLAPI method. As in the panel, a missing key is answered, and not thrown."""
 
     def add(method: _Method) -> _Method:
         def handle(caller: Caller) -> Answer:
@@ -57,7 +57,7 @@ def _method(
 
 
 def _mask_in_the_log(caller: Caller, answer: Answer) -> None:
-    """Before the script has the answer. One that stores a value is answered with it too."""
+    """Tells the run's masker of the values in an answer, before the script has them."""
     masker = caller.gateway.script_tokens.maskers.get(caller.token)
     if masker and isinstance(answer, Mapping) and (data := answer.get("data")):
         shown = data if isinstance(data, list) else [data]

@@ -22,7 +22,7 @@ _NAMED = fields({"filename": text}, {"path": MAYBE_TEXT, "type": MAYBE_TEXT})
 
 @routes.on("GET", "/logs")
 def tree(caller: Caller) -> Answer:
-    """It may be many megabytes, so it waits on the disk for its client to take it."""
+    """Lists every log. The answer may be many megabytes, so it is sent from a temporary file."""
     with ExitStack() as on_failure:
         answer = on_failure.enter_context(SpooledTemporaryFile(_TREE_BYTES_IN_MEMORY))
         answer.write(b'{"code":200,"data":[')

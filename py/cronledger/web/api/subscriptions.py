@@ -199,7 +199,7 @@ def _shown(caller: Caller, head: Row) -> dict[str, Any]:
 
 
 def _with_command(row: dict[str, Any]) -> dict[str, Any]:
-    """What the panel would run. Nothing here does."""
+    """Adds the command that the panel would run. It is only shown."""
     is_file = row["type"] == FILE_KIND
     keys = "url" if is_file else "url whitelist blacklist dependences branch extensions"
     words = [row[key] or "" for key in (*keys.split(), "proxy")]

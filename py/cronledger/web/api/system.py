@@ -58,7 +58,7 @@ def token(gateway: Gateway) -> Answer:
 
 
 def about(gateway: Gateway) -> Answer:
-    """It needs no token, but one that is sent is judged."""
+    """Describes the protocol. It needs no token, but checks one that is sent."""
     if (sent := bearer_token()) and sent.isprintable():
         with gateway.acting_on(sent, to_write=False) as actor:
             authorize(actor, "system.read")
@@ -66,7 +66,7 @@ def about(gateway: Gateway) -> Answer:
 
 
 def health(gateway: Gateway) -> Answer:
-    """It is for anyone, so it lacks the panel's figures. /dashboard/system has them."""
+    """Reports readiness. Anyone may ask, so the panel's figures are in /dashboard/system."""
     is_ready = gateway.is_ready()
     status = 200 if is_ready else 503
     data = {"status": "ok" if is_ready else "error", "services": {"http": True, "grpc": is_ready}}
@@ -80,7 +80,7 @@ routes.for_anyone("/health", health)
 
 @routes.on("GET", "/user", ANY_TOKEN)
 def user(caller: Caller) -> Answer:
-    """Scripts ask this to see whether their token works. It names the holder, and no person."""
+    """Names the token's holder. Scripts ask this to see whether their token works."""
     name = caller.actor.subject_id.removeprefix(f"app/{caller.actor.project_id}/")
     return {"data": {"username": name, "avatar": "", "twoFactorActivated": False}}
 

@@ -8,14 +8,7 @@ from werkzeug.routing import IntegerConverter
 
 from cronledger.model.errors.catalog import Listed, Phrase
 from cronledger.web.bodies import bound_bodies
-from cronledger.web.console.common import (
-    advice,
-    assets,
-    cookies,
-    display,
-    language,
-    words,
-)
+from cronledger.web.console.common import advice, assets, cookies, display, language, words
 from cronledger.web.console.common.errors import answer_errors
 from cronledger.web.console.common.page_guard import PageGuard
 from cronledger.web.console.common.pages import PAGES
@@ -63,7 +56,7 @@ _IN_TEMPLATES = (
 
 
 class _Number(IntegerConverter):
-    """One that either engine can hold."""
+    """A number in a path, small enough for either engine."""
 
     regex = "[0-9]{1,18}"
 

@@ -52,7 +52,7 @@ def edit(context: RequestContext, channel: str) -> Response:
 
 
 def _blanks(setting: Setting | None) -> dict[str, str]:
-    """Every field starts blank, so no page holds a saved key, nor a digest of one."""
+    """Returns the form's fields, all blank, so that no page holds a saved key or its digest."""
     if not setting:
         return {"address": ""}
     names = setting.service.fields

@@ -26,7 +26,7 @@ _SEARCH_SECONDS = 0.25  # of one request, since the listener has few threads
 
 
 def _day(context: RequestContext, name: str) -> tuple[int, int] | None:
-    """The first instant of the day that the query names, and the next day's."""
+    """Returns the first instant of the day that the query names, and the next day's."""
     if not (text := request.args.get(name)):
         return None
     try:
@@ -61,7 +61,7 @@ def listing(context: RequestContext) -> Response:
 
 @pages.show("/runs/search", "log.read")
 def search(context: RequestContext) -> Response:
-    """Each request does a share of the work. Its link to the rest carries the counts so far."""
+    """Searches the logs for a short while. The link to the rest carries the counts so far."""
     form = Form({name: request.args.get(name, "") for name in ("text", "task", "since", "until")})
     if form["text"]:
         with form.showing_refusals():

@@ -31,16 +31,11 @@ def revoke(context: RequestContext) -> Response:
 
 
 def with_new_grants(context: RequestContext, text: str) -> str:
-    """After a change that may have brought new variables: the text, and where they go."""
+    """Grants new variables to the scripts that mention them, and adds that to the text."""
     given = judge_grants(context.node_context, context.actor)
     if not given:
         return text
     holders = {grant.holder for grant in given}
     names = names_of_holders(context.actor, holders).values()
-    return (
-        text
-        + " "
-        + _(
-            "Granted to {who}, whose files mention it.", who=say_phrase(Listed(sorted(names)))[:200]
-        )
-    )
+    who = say_phrase(Listed(sorted(names)))[:200]
+    return text + " " + _("Granted to {who}, whose files mention it.", who=who)

@@ -17,7 +17,7 @@ _HISTORY_SHOWN = 10
 @pages.show("/settings", "task.read")
 @pages.act("/settings", "setting.set")
 def general(context: RequestContext) -> Response:
-    """An empty field is the default."""
+    """Shows and saves the settings. An empty field means the default."""
     settings = list_settings(context.actor)
     form = Form(
         {each["name"]: (each["value"] or "") if each["is_set"] else "" for each in settings}

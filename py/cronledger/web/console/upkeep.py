@@ -2,7 +2,7 @@
 
 from flask import Response
 
-from cronledger.model.errors.refusal import Refusal
+from cronledger.envs.versions import ignoring_unreadable_secrets
 from cronledger.runs.by_day import runs_by_day
 from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.sandboxes.read import Use, list_wants
@@ -44,7 +44,7 @@ def glance(context: RequestContext) -> Response:
         problems=[_in_words(context, problem) for problem in problems],
         plain_copies=plain_copies_of(actor, node_context),
         backup=backup_status(actor.store),
-        wanting=_wanting(context),
+        wanting=_wanted_variables(context),
         wanted_libraries=wanted_libraries(actor)[:_SHOWN],
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=counts,
@@ -56,7 +56,7 @@ def glance(context: RequestContext) -> Response:
 
 
 def _in_words(context: RequestContext, problem: Problem) -> Problem:
-    """With names and causes where `status` gives ids and codes."""
+    """Puts names and causes in place of a problem's ids and codes."""
     details = dict(problem["details"])
     match problem["problem"]:
         case "followed_task_archived" | "task_schedule_unreadable":
@@ -73,17 +73,14 @@ def _cause(code: object) -> str:
     return reason(str(code)).rstrip(".。")
 
 
-def _wanting(context: RequestContext) -> list[Use]:
-    """The overview is needed most while the secrets are out of reach."""
-    try:
+def _wanted_variables(context: RequestContext) -> list[Use]:
+    """Lists the variables that scripts want, or none while the secrets are out of reach."""
+    with ignoring_unreadable_secrets():
         return list_wants(context.actor, context.secret_store)[:_SHOWN]
-    except Refusal as refusal:
-        if refusal.code.startswith("store_"):
-            raise
-        return []
+    return []
 
 
 @pages.show("/more", "task.read")
 def more(_: RequestContext) -> Response:
-    """On a phone, what the bar has no room for."""
+    """Shows the links for which a phone's bar has no room."""
     return render("upkeep/more")

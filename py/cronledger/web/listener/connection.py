@@ -25,7 +25,7 @@ _LONGEST_BLANK = b" " * 256
 _TABS_AS_SPACES = bytes.maketrans(b"\t\r\n", b"   ")
 
 
-class Arrival(HTTPRequestParser):
+class IncomingRequest(HTTPRequestParser):
     """A request, from its first byte until it is answered."""
 
     headers: dict[str, str]
@@ -37,12 +37,12 @@ class Arrival(HTTPRequestParser):
 
     @property
     def size(self) -> int:
-        """Of its body, as far as that is known."""
+        """The size of the body, as far as it is known."""
         return max(self.content_length, self.body_bytes_received)
 
     @property
-    def refusals_headers(self) -> list[tuple[str, str]]:
-        """For an answer that the application does not give. There may be no path yet."""
+    def refusal_headers(self) -> list[tuple[str, str]]:
+        """The headers of an answer that the listener gives itself, maybe before any path."""
         is_cross_origin = cross_origin().methods_at(getattr(self, "path", ""))
         return [("Content-Type", "application/json"), *([ANY_ORIGIN] if is_cross_origin else [])]
 
@@ -72,7 +72,7 @@ class _Task(WSGITask):
 
 
 class _ErrorInTheEnvelope(ErrorTask):
-    """For what never reaches a handler, such as a request that is not HTTP."""
+    """Answers in JSON a request that never reaches a handler, such as one that is not HTTP."""
 
     def execute(self) -> None:
         request: Any = self.request
@@ -81,23 +81,27 @@ class _ErrorInTheEnvelope(ErrorTask):
         message = str(Refusal(causes[error.code])) if error.code in causes else error.reason
         body = json.dumps({"code": error.code, "message": message}).encode()
         self.status = f"{error.code} {error.reason}"
-        self.response_headers = request.refusals_headers
+        self.response_headers = request.refusal_headers
         self.set_close_on_finish()
         self.content_length = len(body)
         self.write(body)
 
 
 class Connection(HTTPChannel):
-    """It takes one request at a time. Only `service` runs outside the listener's loop."""
+    """A connection that takes one request at a time. Only `service` runs outside the loop."""
 
     task_class, error_task_class = _Task, _ErrorInTheEnvelope
 
     def __init__(
-        self, judge: Callable[["Connection", Arrival], None], source: str, *args: Any, **kwargs: Any
+        self,
+        judge: Callable[["Connection", IncomingRequest], None],
+        source: str,
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         self.source = source
         self.waiting_since = time.monotonic()
-        self.arrival: Arrival | None = None  # until it is handed over
+        self.incoming: IncomingRequest | None = None  # until it is handed over
         self.is_paused = False  # nothing more is read for now
         self.is_being_checked = False
         self.is_idle = False  # it has had an answer, and has not begun to ask again
@@ -106,14 +110,14 @@ class Connection(HTTPChannel):
         super().__init__(*args, **kwargs)
 
     @property
-    def current(self) -> Arrival | None:
+    def current(self) -> IncomingRequest | None:
         """The request that is arriving, or is being answered."""
         handed_over: Any = self.requests[:1]
-        return handed_over[0] if handed_over else self.arrival
+        return handed_over[0] if handed_over else self.incoming
 
     @property
     def waits_for_its_client(self) -> bool:
-        """To send a request, or to take an answer."""
+        """Whether the client has yet to send a request, or to take an answer."""
         if self.requests:
             return self.total_outbufs_len > self.adj.outbuf_high_watermark
         return not self.is_being_checked
@@ -128,44 +132,44 @@ class Connection(HTTPChannel):
     def received(self, data: bytes) -> bool:
         if self._discards_the_rest or self.will_close or self.close_when_flushed:
             return False
-        if self.arrival is None and not (data := data.lstrip()):
+        if self.incoming is None and not (data := data.lstrip()):
             return True  # some clients send a line end after a body
         if self.is_idle:
             self.is_idle, self.waiting_since = False, time.monotonic()
-        arrival = self.arrival = self.arrival or Arrival(self.adj)
-        while data and not arrival.completed:
-            data = data[arrival.received(data) :]
+        incoming = self.incoming = self.incoming or IncomingRequest(self.adj)
+        while data and not incoming.completed:
+            data = data[incoming.received(data) :]
         # Answers to requests that were sent ahead would pile up, if the client read none.
         self._is_last_request |= bool(data.strip())
-        self._judge(self, arrival)
+        self._judge(self, incoming)
         return True
 
-    def invite_the_body(self, arrival: Arrival) -> None:
-        if arrival.expect_continue:
-            arrival.expect_continue = False
+    def invite_the_body(self, incoming: IncomingRequest) -> None:
+        if incoming.expect_continue:
+            incoming.expect_continue = False
             self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def hand_over(self, arrival: Arrival, *, is_last: bool) -> None:
+    def hand_over(self, incoming: IncomingRequest, *, is_last: bool) -> None:
         """Makes the request ready for `service`."""
-        if arrival.refusal:
-            arrival.close()
-            arrival.body_rcv = None
-            arrival.headers.pop("CONTENT_TYPE", None)
-            arrival.headers["CONTENT_LENGTH"] = "0"
-        self._discards_the_rest = bool(arrival.refusal or arrival.error)
+        if incoming.refusal:
+            incoming.close()
+            incoming.body_rcv = None
+            incoming.headers.pop("CONTENT_TYPE", None)
+            incoming.headers["CONTENT_LENGTH"] = "0"
+        self._discards_the_rest = bool(incoming.refusal or incoming.error)
         if is_last or self._is_last_request or self._discards_the_rest:
-            arrival.headers["CONNECTION"] = "close"
-        self.requests, self.arrival = [arrival], None
+            incoming.headers["CONNECTION"] = "close"
+        self.requests, self.incoming = [incoming], None
         self.is_paused, self.is_idle = False, True
 
     def send(self, data: bytes, do_close: bool = True) -> int:
         sent = super().send(data, do_close)
-        if sent and self.arrival is None:
+        if sent and self.incoming is None:
             self.waiting_since = time.monotonic()
         return sent
 
     def handle_write(self) -> None:
-        """A client that is cut off while it sends never reads why, so a refused one may finish."""
+        """Sends the answer, but lets a refused client finish sending, or it would not read why."""
         if self.will_close or not self._discards_the_rest:
             super().handle_write()
         elif self.close_when_flushed:
@@ -176,12 +180,12 @@ class Connection(HTTPChannel):
                 channel.socket.shutdown(socket.SHUT_WR)
 
     def drop(self, status: HTTPStatus, refusal: Refusal) -> None:
-        """Closes it now. A client that has begun a request is told why, if it listens."""
-        if self.arrival:
+        """Closes the connection now. A client that has begun a request is told why."""
+        if self.incoming:
             body = json.dumps({"code": status.value, "message": str(refusal)})
             lines = (
                 f"HTTP/1.1 {status.value} {status.phrase}",
-                *map(": ".join, self.arrival.refusals_headers),
+                *map(": ".join, self.incoming.refusal_headers),
                 f"Content-Length: {len(body)}",
                 "Connection: close",
                 "",
@@ -192,6 +196,6 @@ class Connection(HTTPChannel):
         self.handle_close()
 
     def handle_close(self) -> None:
-        if self.arrival:
-            self.arrival.close()
+        if self.incoming:
+            self.incoming.close()
         super().handle_close()

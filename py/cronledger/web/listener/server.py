@@ -20,12 +20,12 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.web import limits
 from cronledger.web.address import Network
 from cronledger.web.gateway import Gateway
-from cronledger.web.listener import shares
+from cronledger.web.listener import eviction
 from cronledger.web.listener.admission import Admission
 from cronledger.web.listener.connection import Connection
 from cronledger.web.visitors import source_of
 
-_LOOK_SECONDS = 0.25
+_SWEEP_SECONDS = 0.25
 _FULL_FOR_LONG_SECONDS = 5
 _PEER_CREDENTIALS = struct.Struct("3i")  # the process, its user and its group
 
@@ -38,7 +38,7 @@ def serve_forever(
     listener = _Listener(app, sockets, gateway, proxies)
     while True:
         with suppress(MemoryError):  # closing the overdue connections frees some
-            listener.take_a_turn()
+            listener.poll_once()
 
 
 class _Listener:
@@ -72,19 +72,19 @@ class _Listener:
         self._crowding = gateway.crowding
         is_for_scripts = sockets[0].family == socket.AF_UNIX
         self._problem = "scripts_socket_crowded" if is_for_scripts else "listener_crowded"
-        self._look_at = 0.0
+        self._sweep_at = 0.0
         self._full_since: float | None = None
 
-    def take_a_turn(self) -> None:
+    def poll_once(self) -> None:
         now = time.monotonic()
-        if now >= self._look_at:
-            self._look_at = now + _LOOK_SECONDS
+        if now >= self._sweep_at:
+            self._sweep_at = now + _SWEEP_SECONDS
             self._close_the_slow(now)
         has_room = self._make_room(now)
         for acceptor in self._acceptors:
             acceptor.accepting = has_room  # otherwise newcomers wait in the kernel's queue
         self._admission.release_held_bodies()
-        wasyncore.poll2(1 if has_room else _LOOK_SECONDS / 5, self._polled)
+        wasyncore.poll2(1 if has_room else _SWEEP_SECONDS / 5, self._polled)
 
     def _connections(self) -> list[Connection]:
         return [each for each in list(self._polled.values()) if isinstance(each, Connection)]
@@ -96,10 +96,10 @@ class _Listener:
         Connection(self._admission.judge, source, acceptor, peer, address, *more, **named)
 
     def _close_the_slow(self, now: float) -> None:
-        for each in shares.overdue(self._connections(), now):
+        for each in eviction.overdue(self._connections(), now):
             each.drop(HTTPStatus.REQUEST_TIMEOUT, Refusal("request_too_slow"))
-        for each in shares.beyond_their_share(self._connections(), now):
-            self._turn_away(each)
+        for each in eviction.beyond_their_share(self._connections(), now):
+            self._evict(each)
 
     def _make_room(self, now: float) -> bool:
         connections = self._connections()
@@ -107,22 +107,22 @@ class _Listener:
             if len(connections) <= limits.CONNECTIONS // 2:
                 self._full_since = None
             return True
-        if leaving := shares.first_to_make_room(connections, now):
-            self._turn_away(leaving)
+        if leaving := eviction.first_to_make_room(connections, now):
+            self._evict(leaving)
             return len(connections) == limits.CONNECTIONS
         self._full_since = self._full_since or now
         if now - self._full_since > _FULL_FOR_LONG_SECONDS:  # and so it is no mere burst
-            self._crowding.note(self._problem, shares.busiest_source(connections))
+            self._crowding.note(self._problem, eviction.busiest_source(connections))
         return False
 
-    def _turn_away(self, connection: Connection) -> None:
+    def _evict(self, connection: Connection) -> None:
         if not connection.is_idle:
             self._crowding.note(self._problem, connection.source)
         connection.drop(HTTPStatus.SERVICE_UNAVAILABLE, Refusal("too_many_connections"))
 
 
 def _session_of(peer: socket.socket) -> str:
-    """A script has no address, but each run is a session of processes."""
+    """Returns a script's process session, which stands for its address: each run has one."""
     try:
         packed = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
         return str(os.getsid(_PEER_CREDENTIALS.unpack(packed)[0]))

@@ -51,7 +51,7 @@ def json_response(document: Mapping[str, Any], status: int = 200) -> Response:
 
 
 def response_of(encoded: bytes | Iterable[bytes], status: int = 200) -> Response:
-    """For JSON that is already encoded."""
+    """Makes a response of JSON that is already encoded."""
     headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     return Response(encoded, status, headers, content_type="application/json; charset=utf-8")
 

@@ -58,7 +58,7 @@ class Routes:
     def on(
         self, method: str, path: str, operation: str | None = None, *, writes: bool | None = None
     ) -> Callable[[Callable[..., Answer]], Callable[..., Answer]]:
-        """The handler gets a Caller, and the parts of the path."""
+        """Registers a handler, which gets a Caller and the parts of the path."""
         needed = operation or self._operation
         if needed is None:
             raise TypeError(f"{path} names no operation")

@@ -40,19 +40,19 @@ def any_text(value: Any, where: Where) -> str:
 
 
 def string(value: Any, where: Where) -> str:
-    """Even with half an emoji, as when a script has cut a message short."""
+    """Accepts any string, even one that a script has cut in the middle of an emoji."""
     if not isinstance(value, str):
         raise Misshapen(where, "must be a string")
     return value
 
 
 def or_number(shape: Shape) -> Shape:
-    """A number is taken for its text."""
+    """Extends a shape of text to accept a number as its text."""
     return lambda value, where: shape(str(value) if type(value) in (int, float) else value, where)
 
 
 def number(value: Any, where: Where) -> int:
-    """Clients send ids as text too."""
+    """Accepts a whole number, also as text, which is how some clients send ids."""
     if isinstance(value, str) and _NUMERAL.fullmatch(value):
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -86,7 +86,7 @@ def list_of(shape: Shape, *, may_be_empty: bool = True) -> Shape:
 def fields(
     required: Mapping[str, Shape], optional: Mapping[str, Shape] = {}, *, is_open: bool = False
 ) -> Shape:
-    """Unless it is open, an unknown key is refused: its sender expects it to do something."""
+    """Returns an object's shape. It refuses an unknown key, unless `is_open`."""
 
     def check(value: Any, where: Where) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -107,7 +107,7 @@ def fields(
 
 
 def as_json(shape: Shape) -> Shape:
-    """For a parameter of the query."""
+    """Returns the shape of a query parameter that holds JSON."""
 
     def check(value: Any, where: Where) -> Any:
         try:
@@ -124,14 +124,14 @@ MAYBE_TEXT = or_null(any_text)
 
 
 def cleared_if_null(sent: Mapping[str, Any], key: str) -> str | None:
-    """For an edit, where None leaves a text as it is, and the empty text clears it."""
+    """Returns None for a missing key, which an edit keeps, and for null the empty text."""
     if key not in sent:
         return None
     return sent[key] or ""
 
 
 def body(shape: Shape) -> Any:
-    """JSON, whatever its content type says, or a form."""
+    """Checks the request's body: a form, or else JSON whatever its content type says."""
     is_multipart = request.mimetype == "multipart/form-data"
     data = b"" if is_multipart else request.get_data()
     is_form = request.mimetype == "application/x-www-form-urlencoded"
@@ -154,7 +154,7 @@ def parsed_json(data: bytes) -> Any:
 
 
 def query(required: Mapping[str, Shape] = {}, optional: Mapping[str, Shape] = {}) -> Any:
-    """Other parameters, such as the t that defeats caches, are ignored."""
+    """Checks the query's parameters, and ignores others, such as the `t` that defeats caches."""
     return _from("query", fields(required, optional, is_open=True), request.args.to_dict())
 
 

@@ -14,7 +14,7 @@ _FILE_KEYS = ("path", "file", "filename")
 
 
 def target_of(operation: str) -> str:
-    """The request's path, and then the ids or the file that it names."""
+    """Returns the request's path, followed by the ids or the file that it names."""
     group = operation.partition(".")[0]
     sent: dict[str, Any] = {**request.args, "id": (request.view_args or {}).get("word")}
     with suppress(Refusal):

@@ -20,7 +20,7 @@ _NOT_LISTED = ("node_modules", "__pycache__", ".pnpm-store")
 
 @routes.on("GET", "/scripts")
 def entries(caller: Caller) -> Answer:
-    """Of one folder, or with no path the whole tree."""
+    """Lists one folder, or with no path the whole tree."""
     path = shapes.query(optional=_PATH).get("path")
     return {"data": _listing(_scripts(caller), parts_of(path), is_deep=not path)}
 

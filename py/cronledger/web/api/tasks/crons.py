@@ -109,7 +109,7 @@ def with_log_path(caller: Caller, log_path: str) -> dict[str, Any] | None:
 
 @routes.on("GET", "/crons/views")
 def views(_: Caller) -> Answer:
-    """The one that shows everything."""
+    """Lists the only view, which shows every task."""
     unset = dict.fromkeys(("isDisabled", "filters", "sorts", "filterRelation"))
     times = dict.fromkeys(("createdAt", "updatedAt"), iso_time(0))
     view = {"id": 1, "name": "All tasks", "position": 2_250_000_000_000_000, "type": 1}

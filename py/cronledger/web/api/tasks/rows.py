@@ -66,7 +66,7 @@ def act(caller: Caller, action: str, numbers: list[int]) -> None:
 
 
 def _changes_of(sent: dict[str, Any], before: TaskSummary | None = None) -> Changes:
-    """What is left out stays as it is."""
+    """Turns a request into changes. A field that is left out stays as it is."""
     if sent.get("sub_id") not in (None, 0, before.subscription if before else None):
         raise Misshapen(("sub_id",), "cannot be set: a pull gives a subscription its tasks")
     known = _schedules(before) if before else []
@@ -113,7 +113,7 @@ def _check_schedule(schedule: str, key: str) -> None:
 
 
 def search_for(search: str | None) -> Selection:
-    """A prefix such as `name:` confines it to that field."""
+    """Turns a search into a selection. A prefix such as `name:` confines it to that field."""
     search_in: tuple[str, ...] = ("name", "command", "schedule")
     prefix, colon, rest = (search or "").partition(":")
     if colon and prefix in search_in:
@@ -135,13 +135,13 @@ def _schedules(task: TaskSummary) -> list[str]:
 
 
 def command_of(task: TaskSummary) -> str:
-    """With no `task` in front, if that is how a client sent it."""
+    """Returns the command, with no `task` in front if that is how a client sent it."""
     is_bare = BARE_COMMAND_LABEL in task.labels or task.command.startswith("task ql ")
     return task.command.removeprefix("task ") if is_bare else task.command
 
 
 def pid_of(run_id: int) -> int:
-    """Not a real one, which a client might signal."""
+    """Returns a made-up process id, since a client might signal a real one."""
     return _ABOVE_EVERY_PID + run_id
 
 

@@ -3,7 +3,7 @@
 from flask import Response, g, request, url_for
 
 from cronledger.access import sessions
-from cronledger.access.known_browsers import new_mark
+from cronledger.access.known_browsers import new_browser_cookie
 from cronledger.access.setup_link import setup_stage
 from cronledger.access.tokens import has_passwords
 from cronledger.keys.passwords import new_second_factor, provisioning_uri, second_factor_of
@@ -46,7 +46,7 @@ def log_in(gateway: Gateway) -> Response:
             with form.showing_refusals():
                 given = form.required("user"), form["password"], form["code"]
                 g.new_token = sessions.log_in(store, *given, origin(), cookies.read("browser"))
-                g.new_mark = new_mark(store, given[0])
+                g.new_browser_cookie = new_browser_cookie(store, given[0])
                 return go_to(way_back(), with_the_form=bool(kept))
         has_ended = "ended" in request.args
         stage = None if has_passwords(store) else setup_stage(store)
@@ -90,7 +90,7 @@ def password(context: RequestContext) -> Response:
 
 @pages.form("/account/second-factor", Needs.SESSION)
 def second_factor(context: RequestContext) -> Response:
-    """Turns it on if it is off, and off if it is on."""
+    """Turns the second factor on if it is off, and off if it is on."""
     import segno
 
     require_safe_for_secrets(context.gateway)

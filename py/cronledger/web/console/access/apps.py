@@ -4,12 +4,7 @@ from flask import Response, request
 
 from cronledger.access import apps
 from cronledger.access.scopes import code_scopes, code_warning
-from cronledger.access.token_files import (
-    TokenFiles,
-    remove_with_files,
-    reset_with_files,
-    token_files_of,
-)
+from cronledger.access.token_files import TokenFiles, remove_with_files, reset_with_files
 from cronledger.model.errors.refusal import Refusal
 from cronledger.sandboxes.edit import grant_variables
 from cronledger.web.console.common import pages, words
@@ -19,11 +14,8 @@ from cronledger.web.console.common.request_context import RequestContext, done, 
 
 
 def _token_files(context: RequestContext) -> TokenFiles:
-    return token_files_of(
-        context.actor,
-        context.node_context.home,
-        context.node_context.scripts_of(context.project_id),
-    )
+    node_context, project_id = context.node_context, context.project_id
+    return TokenFiles(node_context.home, project_id, node_context.scripts_of(project_id))
 
 
 @pages.show("/apps", "role.read")
@@ -55,7 +47,7 @@ def add(context: RequestContext) -> Response:
 
 @pages.act("/apps/reset", "app.reset")
 def reset(context: RequestContext) -> Response:
-    """The form names the revision, so a reload cannot end the secret that it has just shown."""
+    """Resets an app. The form names the revision, so a reload cannot end the new secret."""
     name = request.args.get("name", "")
     for app in apps.list_apps(context.actor):
         if app["name"] == name and app["revised_at_ms"] != number("seen"):

@@ -6,8 +6,8 @@ from zoneinfo import available_timezones
 
 from flask import Response, g, request, url_for
 
-from cronledger.access.known_browsers import new_mark
-from cronledger.access.setup_link import owner_behind, setup_stage, use_setup_link
+from cronledger.access.known_browsers import new_browser_cookie
+from cronledger.access.setup_link import owner_of_link, setup_stage, use_setup_link
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.timezones import DEFAULT_TIMEZONE
 from cronledger.upkeep.plain_copies import panel_beside
@@ -41,14 +41,14 @@ def set_up(gateway: Gateway) -> Response:
         if form.is_sent:
             with form.showing_refusals(_FIELDS):
                 token = form["link"].strip().rpartition("#")[2]
-                owner = owner_behind(store, token)
+                owner = owner_of_link(store, token)
                 if form["password"] != form["again"]:
                     raise Refusal("passwords_differ")
                 settings = {name: form[name] for name in chosen if form[name]}
                 g.new_token = use_setup_link(
                     store, token, form["password"], settings, origin(), _console_url()
                 )
-                g.new_mark = new_mark(store, owner.subject_id)
+                g.new_browser_cookie = new_browser_cookie(store, owner.subject_id)
                 if form["language"] in LANGUAGES:
                     g.language = g.chosen_language = form["language"]
                 said = _("You are logged in. Next time, the user is {user}.", user=owner.subject_id)
@@ -67,7 +67,7 @@ def _zones() -> list[str]:
 
 
 def _console_url() -> str | None:
-    """The address of this visit, unless a phone could not use it, or a proxy has hidden it."""
+    """Returns this visit's address, unless a phone could not use it or a proxy has hidden it."""
     host, ours = urlsplit(request.host_url).hostname or "", request.host_url.rstrip("/")
     address = parse_address(host)
     is_local = address and (address.is_loopback or address.is_unspecified)

@@ -21,7 +21,7 @@ _TYPES = {
 
 @cache
 def _read(name: str) -> tuple[bytes, int]:
-    """The stylesheet and the script are joined from a file for each feature, common first."""
+    """Returns an asset and its checksum. The features' files are joined, common first."""
     static = files("cronledger.web.console") / "static"
     if name.startswith("console."):
         parts = list((static / name.removeprefix("console.")).iterdir())
@@ -33,7 +33,7 @@ def _read(name: str) -> tuple[bytes, int]:
 
 
 def asset(name: str) -> str:
-    """Its URL changes with its content, so a browser may keep it for good."""
+    """Returns an asset's URL, which changes with its content, so a browser may cache it."""
     return url_for("common.assets.static_file", name=name, v=_read(name)[1])
 
 

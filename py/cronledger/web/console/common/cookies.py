@@ -1,4 +1,4 @@
-"""What the browser keeps: the session's token, its own mark, the last notice, and the language.
+"""The cookies: the session's token, the known browser, the last notice, and the language.
 
 A form's token and a notice are signed with the session's, so no key has to be kept or shared.
 """
@@ -35,7 +35,7 @@ def read(kind: str) -> str:
 
 
 def write(response: Response, kind: str, value: str) -> None:
-    """An empty one is removed."""
+    """Sets a cookie, or removes it if the value is empty."""
     response.set_cookie(
         _name(kind),
         value,
@@ -48,7 +48,7 @@ def write(response: Response, kind: str, value: str) -> None:
 
 
 def _name(kind: str) -> str:
-    """With the port, since a browser gives a host's cookies to all of its ports."""
+    """Returns a cookie's name, with the port, since all ports of a host share its cookies."""
     port = request.host.rpartition(":")[2]
     return f"cronledger-{kind}-{port}" if port.isdecimal() else f"cronledger-{kind}"
 
@@ -59,7 +59,7 @@ def session_token() -> str:
 
 
 def form_token() -> str:
-    """Before a login the cookie holds a token that is nobody's."""
+    """Returns a CSRF token. Before a login it is signed with a session that is nobody's."""
     if not session_token():
         g.new_token = secrets.token_urlsafe(32)
     return Signer(session_token(), "form").sign(secrets.token_hex(8)).decode()
@@ -87,7 +87,7 @@ def leave_notice(response: Response, notice: Notice) -> None:
 
 
 def take_notice() -> Notice | None:
-    """It is shown once, and not to a page that is only refreshing itself."""
+    """Takes the notice to show once. A page that only refreshes itself gets none."""
     if read("notice") and "X-Refresh" not in request.headers:
         g.notice_is_taken = True
         with suppress(BadData):
@@ -96,12 +96,12 @@ def take_notice() -> Notice | None:
 
 
 def offer_key(response: Response, key: str) -> None:
-    """The key of a second factor that is being set up."""
+    """Remembers the key of a second factor that is being set up."""
     write(response, "second-factor", Signer(session_token(), "second-factor").sign(key).decode())
 
 
 def offered_key() -> str | None:
-    """Only one that this session was offered."""
+    """Returns the second factor's key that this session was offered, if any."""
     with suppress(BadData):
         return Signer(session_token(), "second-factor").unsign(read("second-factor")).decode()
     return None
@@ -110,8 +110,8 @@ def offered_key() -> str | None:
 def write_pending(response: Response) -> None:
     if "new_token" in g:
         write(response, "session", g.new_token)
-    if "new_mark" in g:
-        write(response, "browser", g.new_mark)
+    if "new_browser_cookie" in g:
+        write(response, "browser", g.new_browser_cookie)
     if "notice_is_taken" in g:
         write(response, "notice", "")
     if "chosen_language" in g:

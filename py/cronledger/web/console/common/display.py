@@ -28,7 +28,7 @@ _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
 
 
 def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = False) -> Markup:
-    """In the Project's zone. Nearby days go by their names."""
+    """Shows an instant in the Project's zone, with yesterday, today and tomorrow by name."""
     if instant_ms is None:
         return Markup("–")
     zone = zone or g.context.zone
@@ -82,14 +82,14 @@ def pull_schedule(text: str | None) -> str:
 
 
 def prose(text: str) -> Markup:
-    """Our messages mark a command with backticks."""
+    """Escapes one of our messages, and turns its backticks into <code>."""
     if isinstance(text, Markup):
         return text
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def code_text(text: str) -> str:
-    """With what would hide or reorder its characters spelt out."""
+    """Spells out the characters that would hide or reorder a text."""
     return _HIDDEN.sub(lambda found: printable(found[0]), text.replace("\r\n", "\n"))
 
 
@@ -98,7 +98,7 @@ def log_text(text: str) -> str:
 
 
 def reason(code: str) -> str:
-    """Why a run or a pull ended as it did, as a sentence."""
+    """Says in a sentence why a run or a pull ended as it did."""
     if code in words.REASONS:
         return _(words.REASONS[code])
     return cause_in_words(code, None, language())

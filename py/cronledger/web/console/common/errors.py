@@ -25,7 +25,7 @@ def status_of(refusal: Refusal) -> int:
 
 
 def _typed_texts() -> list[str]:
-    """So that they can be copied, as when what was being edited has gone."""
+    """Returns what the visitor had typed, so that the error page can offer it for copying."""
     if not interrupted.can_be_shown_again():
         return []
     names = ("name", "command", "text", "value", "url", "address")

@@ -22,7 +22,7 @@ _LARGEST_NUMBER = 2**63 - 1
 
 class Form:
     def __init__(self, saved: Mapping[str, str]) -> None:
-        """`saved` has each field as the store has it now. A ticked box is "on"."""
+        """Reads the posted form. `saved` has the store's fields, with "on" for a ticked box."""
         self.saved = {name: _as_a_browser_sends(text) for name, text in saved.items()}
         is_posted = request.method == "POST"
         self.is_sent = is_posted and cookies.is_our_form()
@@ -50,7 +50,7 @@ class Form:
         return self[name].strip()
 
     def require_no_edit_between(self) -> None:
-        """The refusal shows the other edit, so a second save is a choice."""
+        """Refuses a save over somebody else's edit, and shows that edit. A second save wins."""
         moved = {
             name: text
             for name, text in self.saved.items()
@@ -62,7 +62,7 @@ class Form:
 
     @contextmanager
     def showing_refusals(self, fields: Mapping[str, str] | None = None) -> Iterator[None]:
-        """Beside the field that `fields` gives for the code's beginning, or that it names."""
+        """Shows a refusal beside its field. `fields` maps the starts of codes to fields."""
         try:
             yield
         except Refusal as refusal:
@@ -89,7 +89,7 @@ def lines_of(text: str) -> tuple[str, ...]:
 
 
 def number(name: str) -> int | None:
-    """From the query or the form."""
+    """Reads a whole number from the query or the form."""
     if not (text := request.values.get(name)):
         return None
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= _LARGEST_NUMBER):

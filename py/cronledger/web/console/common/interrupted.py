@@ -14,7 +14,7 @@ from cronledger.web.console.common.pages import PAGES, Needs
 
 
 def can_be_shown_again() -> bool:
-    """Not one of the account's, which hold passwords."""
+    """Returns whether the posted form can be shown again. A form with a password cannot."""
     page = PAGES.get((str(request.endpoint), "GET"))
     if request.method != "POST" or page is None or isinstance(page.needs, Needs):
         return False

@@ -37,7 +37,7 @@ def _(text: str, /, **details: object) -> str:
 
 
 def _n(one: str, many: str, count: int, /, **details: object) -> str:
-    """Chinese has one form, under the plural's key."""
+    """Translates a text with a count. Chinese has one form, under the plural's key."""
     return _(one if count == 1 and language() == "en" else many, count=f"{count:,}", **details)
 
 
@@ -46,6 +46,6 @@ def say_phrase(phrase: Phrase) -> str:
 
 
 def advice_for(code: str) -> str | None:
-    """For a failure of which the store keeps only the code."""
+    """Returns the advice for a failure of which the store keeps only the code."""
     entry = declared("errors").get(code)
     return entry[language()].get("console_advice") if entry else None

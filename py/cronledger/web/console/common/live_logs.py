@@ -13,7 +13,7 @@ _MOST_BEHIND = 16 * PIECE_BYTES
 
 
 def next_piece(context: RequestContext, path: Path | None, *, is_live: bool) -> Response:
-    """What has come since `start`. A reader who is far behind is taken to the end."""
+    """Answers with the log from `start` on, or with its end if the reader is far behind."""
     start = number("start") or 0
     if not (path and path.exists()):
         return jsonify(text="", openLine="", start=start, end=start, isBehind=False, isLive=is_live)

@@ -10,7 +10,7 @@ Handler = Callable[..., Response]
 
 
 class Needs(Enum):
-    """For the pages outside any Project."""
+    """What a page outside any Project requires of its visitor."""
 
     NOTHING = auto()
     SESSION = auto()
@@ -37,7 +37,7 @@ def act(path: str, needs: str | Needs, *, writes: bool = True) -> Callable[[Hand
 
 
 def form(path: str, needs: str | Needs) -> Callable[[Handler], Handler]:
-    """One handler both shows the form and takes it."""
+    """Registers one handler that both shows a form and takes it."""
     return lambda handler: show(path, needs)(act(path, needs)(handler))
 
 

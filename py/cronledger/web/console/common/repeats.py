@@ -34,7 +34,7 @@ class Turn:
         return None
 
     def remember(self, response: Response) -> None:
-        """Only what has changed something. A refused form may fare better next time."""
+        """Keeps an answer that changed something. A refused form may be sent again."""
         if response.status_code in (201, 303):
             answer = response.status_code, list(response.headers), response.get_data()
             self.answers[self.session] = _Answer(_request_digest(), time.monotonic(), *answer)
@@ -47,7 +47,7 @@ class Repeats:
 
     @contextmanager
     def turn(self, session: str) -> Iterator[Turn]:
-        """A session's forms wait for each other."""
+        """Locks a session, so that its forms are handled one at a time."""
         with self._locks[hash(session) % _LOCKS]:
             for each, answer in self._answers.copy().items():
                 if answer.given_at < time.monotonic() - _REMEMBERED_SECONDS:
@@ -56,7 +56,7 @@ class Repeats:
 
 
 def _request_digest() -> bytes:
-    """Each showing of a form has a token of its own, so doing a thing again is no repeat."""
+    """Hashes the request. Each showing of a form has its own token, and so its own digest."""
     files = [file.filename for _, file in request.files.items(multi=True)]
     sent = request.full_path, list(request.form.lists()), files
     return hashlib.sha256(ascii(sent).encode()).digest()

@@ -45,7 +45,7 @@ class RequestContext:
 
     @cached_property
     def shown_project(self) -> str:
-        """The one that links lead into."""
+        """The Project that the page's links lead into."""
         projects = list(self.user.permissions)
         usual = (self.project_id, request.args.get("in"), "default", *projects)
         return next((each for each in usual if each in projects), "")
@@ -73,7 +73,7 @@ def url(page: str, /, **parts: Any) -> str:
 
 
 def here(**changes: object) -> str:
-    """This page, with its query so changed. After a button, the page that it was on."""
+    """Returns this page's URL with a changed query, or after a button that of its page."""
     if request.method == "POST" and (request.endpoint, "GET") not in PAGES:
         return way_back()
     query = {**request.args, "lang": None, **changes}
@@ -82,7 +82,7 @@ def here(**changes: object) -> str:
 
 
 def way_back() -> str:
-    """Never to another site."""
+    """Returns the URL to go back to, which is never on another site."""
     asked = request.values.get("back", "")
     if not asked and "context" in g and g.context.project_id:
         return url("upkeep.glance")
@@ -106,7 +106,7 @@ def go_to(location: str, *, with_the_form: bool = False) -> Response:
 
 
 def done(text: str, location: str | None = None, undo: str | None = None) -> Response:
-    """With no location, it goes back to the page that the button was on."""
+    """Redirects with a notice, by default to the page that the button was on."""
     response = go_to(location or way_back())
     cookies.leave_notice(response, Notice(text, undo))
     return response

@@ -17,7 +17,7 @@ _PARAMETERS = {
 
 
 def target_of(operation: str) -> str:
-    """As the commands name it, or else the page's path."""
+    """Names the request's target as the commands do, or else gives the page's path."""
     # A bare number would read as a task's, unless the operation says what it is.
     forms = {
         "row_id": "row {}",

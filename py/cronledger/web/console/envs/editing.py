@@ -68,7 +68,7 @@ def add(context: RequestContext) -> Response:
 
 @pages.form("/variables/<number:row_id>", "env.edit")
 def edit(context: RequestContext, row_id: int) -> Response:
-    """An empty value stays as it is."""
+    """Edits one row. An empty value leaves the saved value as it is."""
     bundle = newest(context)
     (row,) = one_row(row_id).find(bundle)
     mark = read.fingerprint(bundle, row_id)

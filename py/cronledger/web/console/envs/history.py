@@ -21,7 +21,7 @@ def listing(context: RequestContext) -> Response:
     if version := number("version"):
         page = history.versions_after(context.actor, version) // _PAGE + 1
     entries = list(
-        history.history(context.actor, context.secret_store, page * _PAGE + 1, (page - 1) * _PAGE)
+        history.history(context.actor, context.secret_store, _PAGE + 1, (page - 1) * _PAGE)
     )
     return render(
         "envs/variable_history", entries=entries[:_PAGE], page=page, has_older=len(entries) > _PAGE
@@ -49,7 +49,7 @@ def undo(context: RequestContext, version: int) -> Response:
 
 
 def _ask(trial: EnvChange[None], version: int) -> Response:
-    """What would be lost comes first."""
+    """Shows what going back would change, with the losses first."""
     changes = sorted(trial.changes, key=lambda change: not change.is_loss)
     return render(
         "envs/variable_going_back",

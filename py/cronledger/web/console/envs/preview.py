@@ -41,7 +41,7 @@ class Preview(NamedTuple):
 def preview_of(
     context: RequestContext, file: EnvFile, typed_key: str, name: str | None
 ) -> Preview | None:
-    """None if no key was typed, and the values have none in common with the rows."""
+    """Previews a paste. Returns None if no key was typed and none can be suggested."""
     bundle = newest(context)
     entries = [
         each._replace(row=each.row._replace(name=name)) if each.row and name else each

@@ -17,12 +17,12 @@ PAGE_SIZE = 40
 
 
 def filters() -> dict[str, str]:
-    """The list's own, which each link from it carries along."""
+    """Returns the list's filters, which each link from the list carries along."""
     return {name: request.args.get(name, "").strip() for name in ("search", "rows")}
 
 
 def row_ids(*texts: str) -> list[int]:
-    """Each text has one, or several with commas between."""
+    """Parses row ids. A text may have several, separated by commas."""
     ids = [each for text in texts for each in text.split(",")]
     if not all(each.isascii() and each.isdigit() and len(each) < 19 for each in ids):
         raise Refusal("request_parameter_invalid", parameter="rows")
@@ -35,7 +35,7 @@ def filtered_accounts(bundle: Bundle) -> list[read.Account]:
 
 
 def list_at(bundle: Bundle, row_id: int | None) -> str:
-    """The page of the list that has the row. A search that no longer finds it is dropped."""
+    """Returns the URL of the page that has the row, without a search that would hide it."""
     kept = filters()
     ids = [account.row["id"] for account in filtered_accounts(bundle)]
     if row_id not in ids:

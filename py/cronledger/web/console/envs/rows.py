@@ -58,7 +58,7 @@ def listing(context: RequestContext) -> Response:
 
 @pages.act("/variables/search", "env.read")
 def search_values(context: RequestContext) -> Response:
-    """The text comes in the body, and only the ids of what it finds go into the URL."""
+    """Searches the values. The text comes in the body, and only the ids go into the URL."""
     found = read.search_values(context.actor, context.secret_store, request.form.get("part", ""))
     if len(found) > _MOST_FOUND:
         raise Refusal("env_search_too_wide", count=len(found), most=_MOST_FOUND)
@@ -86,7 +86,7 @@ def disable(context: RequestContext, row_id: int) -> Response:
 
 @pages.act("/variables/<number:row_id>/remove", "env.edit")
 def remove(context: RequestContext, row_id: int) -> Response:
-    """The list comes back at the row below, or else at the last one."""
+    """Removes a row, and returns to the row below it, or else to the last one."""
     ids = [each.row["id"] for each in filtered_accounts(newest(context))]
     change = revise(context, partial(editor.remove, choice=one_row(row_id)))
     place = ids.index(row_id) if row_id in ids else 0
@@ -96,7 +96,7 @@ def remove(context: RequestContext, row_id: int) -> Response:
 
 @pages.act("/variables/<number:row_id>/move", "env.edit")
 def move(context: RequestContext, row_id: int) -> Response:
-    """It goes above or below its neighbour. If that is on another page, the list follows it."""
+    """Moves a row past its neighbour, and follows it if that is on another page."""
     if other_id := number("before"):
         change = revise(context, lambda bundle: put_before(bundle, row_id, other_id))
     elif below_id := number("after"):

@@ -18,12 +18,12 @@ def table() -> dict[str, dict[str, list[str]]]:
 
 
 def about(operation: str) -> str:
-    """The kind of thing that its words name, if any."""
+    """Returns the kind of thing that the operation's words name, if any."""
     return table()["acts"].get(operation, [""])[0]
 
 
 def act_in_words(operation: str, names: str = "", count: int = 0, *, is_done: bool) -> Markup:
-    """As in "edited the task Daily". Raw SQL may have asked for an operation that there is not."""
+    """Words an act, as in "edited the task Daily". An unknown operation is shown as its code."""
     if operation not in table()["acts"]:
         return Markup("<code>{}</code>").format(operation)
     noun, english, chinese = table()["acts"][operation]
@@ -38,6 +38,6 @@ def act_in_words(operation: str, names: str = "", count: int = 0, *, is_done: bo
 
 
 def operation_label(operation: str) -> Markup:
-    """For a line in a history, which itself shows what the act was about."""
+    """Words an operation without its target, for a line in that target's history."""
     words = act_in_words(operation, count=0, is_done=True)
     return words[:1].upper() + words[1:]

@@ -29,27 +29,27 @@ _PAGE_OF = {
 
 
 class Sentences:
-    """For one page, which looks up each kind of name once."""
+    """Words the events of one page, and looks up each kind of name once."""
 
     def __init__(self, context: RequestContext) -> None:
         self._context, self._remarks = context, Remarks()
         self.names = cache(lambda kind: audit_names(context.actor, kind))
 
     def of(self, event: Row) -> Markup:
-        links, count = ([], 0) if event["times"] > 1 else self._things(event)
+        links, count = ([], 0) if event["times"] > 1 else self._targets_of(event)
         names = Markup(_(", ")).join(links)
         if count > len(links):
             names += _n(" and {count} more", " and {count} more", count - len(links))
         is_done = event["outcome"] == "allowed"
         act = act_in_words(event["operation"], names, count, is_done=is_done)
         sentence = _("{who} {did}") if is_done else _("{who} tried to {act}")
-        return escape(sentence).format(who=self._doer(event), did=act, act=act)
+        return escape(sentence).format(who=self._subject_of(event), did=act, act=act)
 
     def version_made_by(self, event: Row) -> int | None:
-        """Of the Envs."""
+        """Returns the version of the Envs that the event made, if any."""
         return version_of(event["secret_ref"]) if event["times"] == 1 else None
 
-    def _doer(self, event: Row) -> Markup:
+    def _subject_of(self, event: Row) -> Markup:
         if event["by_script"]:
             script = self._claimed("script", event["by_script"])
             said = escape(_("The script {script}, run by {who},"))
@@ -59,8 +59,8 @@ class Sentences:
         task = _link(event["by_task_name"], "tasks.read.one", task=event["by_task"])
         return escape(_("The script of {task}")).format(task=task)
 
-    def _things(self, event: Row) -> tuple[list[Markup], int]:
-        """What was written under the event, or else what its caller named."""
+    def _targets_of(self, event: Row) -> tuple[list[Markup], int]:
+        """Links to what was written under the event, or else to what its caller named."""
         if not (noun := about(event["operation"])):
             return [], 0
         if event["thing_count"]:
@@ -79,7 +79,7 @@ class Sentences:
         return self._claimed(noun, item)
 
     def _claimed(self, noun: str, claim: str) -> Markup:
-        """Empty if it names nothing that a reader would know."""
+        """Links to one named thing, or returns nothing if a reader would not know it."""
         kind, _space, number = claim.rpartition("/" if noun == "holder" else " ")
         is_numbered = number.isascii() and number.isdecimal() and len(number) < 18
         if is_numbered and (kind or noun) == "run":
@@ -126,7 +126,7 @@ class Sentences:
 
 
 def _role_in(name: str) -> str:
-    """A binding's name is "USER: ROLE"."""
+    """Words the role in a binding's name, which is "USER: ROLE"."""
     role = words.ROLES.get(name.rpartition(": ")[2])
     return _(" ({remark})", remark=_(role)) if role and ": " in name else ""
 

@@ -7,7 +7,7 @@ from flask import Response, request
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import parts_of
 from cronledger.model.line_ends import runnable
-from cronledger.scripts.files import Scripts, scripts_of
+from cronledger.scripts.files import Scripts
 from cronledger.scripts.versions import edit_of
 from cronledger.subscriptions.read import find_subscription
 from cronledger.tasks.script_users import tasks_using
@@ -16,15 +16,12 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, page_number
 from cronledger.web.console.common.language import _, _n
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
+from cronledger.web.console.scripts.paths import asked_path, path_url
 from cronledger.web.console.scripts.runs import chosen_words, run_and_return, shown_run
 
 _PAGE = 100
 _SHOWN_CHARACTERS, _EDITED_BYTES = 60_000, 1024 * 1024
 _FIELDS = {"file_exists": "name", "path_": "name", "file_withheld": "name"}
-
-
-def _asked(context: RequestContext) -> tuple[Scripts, list[str]]:
-    return scripts_of(context.actor, context.node_context), parts_of(request.args.get("path"))
 
 
 def _content(files: Scripts, parts: list[str]) -> bytes:
@@ -40,12 +37,8 @@ def _text_of(data: bytes) -> str | None:
         return None
 
 
-def _page_of(page: str, parts: list[str]) -> str:
-    return url(f"scripts.files.{page}", path="/".join(parts))
-
-
 def _ownership(context: RequestContext, files: Scripts, parts: list[str]) -> dict[str, Any]:
-    """The subscription that pulls the file, and what has become of an edit to it."""
+    """Returns the subscription that pulls the file, and the state of any edit to it."""
     if (owner := files.owner(parts)) is None:
         return {"owner": None, "edit": None}
     return {"owner": find_subscription(context.actor, owner), "edit": edit_of(files, parts)}
@@ -53,7 +46,7 @@ def _ownership(context: RequestContext, files: Scripts, parts: list[str]) -> dic
 
 @pages.show("/scripts", "script.read")
 def listing(context: RequestContext) -> Response:
-    files, parts = _asked(context)
+    files, parts = asked_path(context)
     search, page = request.args.get("search", "").strip().lower(), page_number()
     entries = [entry for entry in files.entries(parts) if search in entry.name.lower()]
     shown = entries[(page - 1) * _PAGE : page * _PAGE]
@@ -69,7 +62,7 @@ def listing(context: RequestContext) -> Response:
 
 @pages.show("/scripts/file", "script.read")
 def one(context: RequestContext) -> Response:
-    files, parts = _asked(context)
+    files, parts = asked_path(context)
     data = _content(files, parts)
     text = _text_of(data)
     return render(
@@ -87,14 +80,14 @@ def one(context: RequestContext) -> Response:
 
 @pages.show("/scripts/download", "script.read")
 def download(context: RequestContext) -> Response:
-    files, parts = _asked(context)
+    files, parts = asked_path(context)
     data = _content(files, parts)
     return as_download(parts[-1], data)
 
 
 @pages.form("/scripts/edit", "script.write")
 def edit(context: RequestContext) -> Response:
-    files, parts = _asked(context)
+    files, parts = asked_path(context)
     data = _content(files, parts)
     if (text := _text_of(data)) is None:
         raise Refusal("file_is_not_text")
@@ -112,7 +105,7 @@ def edit(context: RequestContext) -> Response:
             if runs:
                 return run_and_return(context, files, parts, words, "edit")
             return done(
-                _("Saved.") if is_new else _("Nothing was different."), _page_of("one", parts)
+                _("Saved.") if is_new else _("Nothing was different."), path_url("one", parts)
             )
     elif len(data) > _EDITED_BYTES:
         raise Refusal("file_too_large_to_edit")
@@ -122,19 +115,19 @@ def edit(context: RequestContext) -> Response:
 
 @pages.form("/scripts/new", "script.write")
 def add(context: RequestContext) -> Response:
-    files, folder = _asked(context)
+    files, folder = asked_path(context)
     form = Form({"name": "", "text": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             parts = parts_of(*folder, form.required("name"))
             files.replace(parts, None, form["text"].encode())
-            return done(_("Saved."), _page_of("one", parts))
+            return done(_("Saved."), path_url("one", parts))
     return form.render("scripts/script_form", parts=folder, is_new=True, is_script=False)
 
 
 @pages.form("/scripts/upload", "script.write")
 def upload(context: RequestContext) -> Response:
-    files, folder = _asked(context)
+    files, folder = asked_path(context)
     form = Form({"files": "", "replaces": ""})
     if form.is_sent:
         with form.showing_refusals({"file_": "files", "path_": "files"}):
@@ -146,14 +139,14 @@ def upload(context: RequestContext) -> Response:
             files.write_all(folder, sent, replacing=bool(form["replaces"]))
             text = _n("{count} file uploaded.", "{count} files uploaded.", len(sent))
             if len(sent) == 1:
-                return done(text, _page_of("one", parts_of(*folder, *sent)))
-            return done(text, _page_of("listing", folder))
+                return done(text, path_url("one", parts_of(*folder, *sent)))
+            return done(text, path_url("listing", folder))
     return form.render("scripts/script_upload", parts=folder)
 
 
 @pages.act("/scripts/remove", "script.write")
 def remove(context: RequestContext) -> Response:
-    files, parts = _asked(context)
+    files, parts = asked_path(context)
     _content(files, parts)  # one file, and never a folder
     files.remove(parts)
     return done(_("Removed."), url("scripts.versions.history", path="/".join(parts)))

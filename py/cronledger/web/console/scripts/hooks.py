@@ -36,12 +36,9 @@ def listing(context: RequestContext) -> Response:
 @pages.show("/hooks/<name>", "hook.set", writes=True)
 @pages.act("/hooks/<name>", "hook.set")
 def edit(context: RequestContext, name: str) -> Response:
-    """With `revision` or `from_file` the form begins with that text, to be read and saved."""
-    actor, secret_store, seen = (
-        context.actor,
-        context.secret_store,
-        hooks.hook_revisions(context.actor),
-    )
+    """Edits a hook. With `revision` or `from_file`, the form starts with that text."""
+    actor, secret_store = context.actor, context.secret_store
+    seen = hooks.hook_revisions(actor)
     if name not in HOOK_NAMES:
         raise Refusal("page_unknown")
     text = hooks.show_hook(actor, secret_store, name) if name in seen else ""

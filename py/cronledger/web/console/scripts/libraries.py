@@ -54,7 +54,7 @@ def listing(context: RequestContext) -> Response:
 
 
 def _added(added: list[Library], chosen: Kind) -> str:
-    """An installer's command may have named another kind than the one that was chosen."""
+    """Says what was added, and whether a pasted command chose another kind of library."""
     if others := [each for each in added if each.kind != chosen]:
         kind = _(words.CHOICES["library"][others[0].kind])
         return _("That is a command for {kind} libraries, so they are listed as such.", kind=kind)
@@ -77,7 +77,7 @@ def undo_removal(context: RequestContext) -> Response:
 
 @pages.act("/libraries/install", "library.install")
 def install(context: RequestContext) -> Response:
-    """With a name, that library is added first. With a kind, the other's failures are left."""
+    """Starts an installation. A name is added first, and a kind limits what is retried."""
     scope = installing.EVERYTHING if "afresh" in request.args else installing.WHAT_IS_LACKING
     if request.args.keys() & {"kind", "name"}:
         kind = _kind(request.args.get("kind", ""))

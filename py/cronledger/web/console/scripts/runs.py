@@ -5,21 +5,22 @@ from typing import Any
 
 from flask import Response, after_this_request, request
 
-from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import Parts, parts_of
+from cronledger.envs.versions import ignoring_unreadable_secrets
+from cronledger.model.folder import Parts
 from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
 from cronledger.runs import script_runs
 from cronledger.runs.logs import Piece, piece_of
 from cronledger.runtime.launch.logs import log_path
-from cronledger.scripts.files import Scripts, scripts_of
+from cronledger.scripts.files import Scripts
 from cronledger.store.base import Row
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.live_logs import next_piece
 from cronledger.web.console.common.request_context import RequestContext, go_to, url, way_back
+from cronledger.web.console.scripts.paths import asked_path
 
 
 def shown_run(context: RequestContext, files: Scripts, parts: Parts) -> dict[str, Any]:
-    """What a page needs to offer a run, and to show the newest."""
+    """Returns what a page needs to offer a run, and to show the newest."""
     if not parts[-1].endswith(SCRIPT_SUFFIXES):
         return {"is_script": False}
     run = script_runs.newest_script_run(context.actor, parts)
@@ -40,7 +41,7 @@ def chosen_words(context: RequestContext, files: Scripts, parts: Parts) -> list[
 def run_and_return(
     context: RequestContext, files: Scripts, parts: Parts, words: Sequence[str], page: str
 ) -> Response:
-    """The page shows one run, so the one before it is stopped."""
+    """Stops the script's last run, starts a new one, and returns to the page."""
     script_runs.stop_script_run(context.actor, script_runs.newest_script_run(context.actor, parts))
     run, spec = script_runs.begin_script_run(files, parts, words)
 
@@ -56,8 +57,7 @@ def run_and_return(
 
 @pages.act("/scripts/run", "script.run")
 def start(context: RequestContext) -> Response:
-    files = scripts_of(context.actor, context.node_context)
-    parts = parts_of(request.args.get("path"))
+    files, parts = asked_path(context)
     return run_and_return(context, files, parts, chosen_words(context, files, parts), "one")
 
 
@@ -77,16 +77,13 @@ def stop(context: RequestContext, run_id: int) -> Response:
 
 
 def _accounts(context: RequestContext, files: Scripts, parts: Parts) -> list[script_runs.Account]:
-    try:
+    with ignoring_unreadable_secrets():
         return script_runs.accounts_for(files, context.secret_store, parts)
-    except Refusal as refusal:
-        if refusal.code.startswith("store_"):
-            raise
-        return []  # a script can be edited while the secrets are out of reach, and a run says so
+    return []  # a script can be edited while the secrets are out of reach, and a run says so
 
 
 def _last_piece(context: RequestContext, run: Row) -> Piece | None:
-    """None if this machine has no log of it."""
+    """Returns the end of the run's log, or None if this machine has none."""
     path = log_path(context.node_context.home, run)
     piece = piece_of(path, None, is_growing=run["state"] == "running") if path.is_file() else None
     return piece and piece._replace(text=context.with_remarks(piece.text))

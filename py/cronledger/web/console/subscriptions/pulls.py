@@ -51,7 +51,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
 
 @pages.show("/subscriptions/<number:subscription_id>/differences", "script.read")
 def differences(context: RequestContext, subscription_id: int) -> Response:
-    """Both commits are in the URL, so a newer one cannot slip in between two pages."""
+    """Compares two commits. Both are in the URL, so a newer one cannot slip in between pages."""
     actor, head = context.actor, find_subscription(context.actor, subscription_id)
     new = read.commit_named(actor, head, request.args.get("new", ""))
     old = None

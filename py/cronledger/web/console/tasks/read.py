@@ -32,7 +32,7 @@ _ORDERS = {
 
 
 def _filter() -> tuple[Selection, bool]:
-    """With whether it asks for the archived tasks."""
+    """Returns the selection that the request describes, and whether it asks for archived tasks."""
     state, label = request.values.get("state"), request.values.get("label")
     subscription_id = number("subscription")
     selection = Selection(
@@ -58,7 +58,7 @@ def _followed_names(context: RequestContext, tasks: list[TaskSummary]) -> dict[s
 
 
 def _stopping(context: RequestContext, tasks: list[TaskSummary]) -> set[str]:
-    """The ids of the tasks whose live runs have all been told to stop."""
+    """Returns the ids of the tasks whose live runs have all been told to stop."""
     if all(task.activity != "running" for task in tasks):
         return set()
     live = list(queue.list_runs(context.actor, None, states=queue.LIVE_STATES))
@@ -126,7 +126,7 @@ def one(context: RequestContext, task: str) -> Response:
 
 
 def _chosen() -> Selection:
-    """Those that were ticked, or all that the list's filter finds."""
+    """Returns the ticked tasks, or all that the list's filter finds."""
     if "everything" not in request.form:
         return Selection(tuple(request.values.getlist("task")))
     return replace(_filter()[0], may_be_every_task=True)

@@ -5,7 +5,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 
-// Null if there is no answer, which the page then says.
+// Fetches a text. If there is no answer, it returns null and the page says so.
 async function ask(url, options = {}) {
   const response = await fetch(url, { headers: { "X-Refresh": "1" }, ...options }).catch(() => null);
   const hasSessionEnded = Boolean(response?.redirected);
@@ -15,11 +15,24 @@ async function ask(url, options = {}) {
   return isAnswered ? response.text().catch(() => null) : null;
 }
 
+// Fetches a page once this tab is in sight. Returns null if there is no answer.
+async function fetchPage(url) {
+  while (document.hidden) await pause(500);
+  const html = await ask(url);
+  return html ? parsed(html) : null;
+}
+
+// Shows how many are ticked in a bar of actions, and hides the bar while none is.
+function showCount(bar, count) {
+  for (const output of all("output", bar)) output.value = count;
+  bar.classList.toggle("is-idle", count === 0);
+}
+
 function showEnds(within) {
   for (const log of all("[data-shows-end]", within)) log.scrollTop = log.scrollHeight;
 }
 
-// Only what cannot be carried over holds a part still: a question, a press, a selection or typing.
+// A part is not refreshed while it has an open question, a press, a selection or typed text.
 function isInUse(part) {
   const selection = getSelection();
   const hasSelectedText = !selection.isCollapsed && selection.containsNode(part, true);
@@ -40,16 +53,16 @@ function controlsOf(part) {
   return controls;
 }
 
-// The ticks, the open sections and the focus stay as they were.
+// Replaces a part with its fresh copy, and keeps the ticks, the open sections and the focus.
 function renew(part, fresh) {
-  const twins = controlsOf(fresh);
+  const freshControls = controlsOf(fresh);
   let focused;
   for (const [name, control] of controlsOf(part)) {
-    const twin = twins.get(name);
-    if (!twin) continue;
-    if (control.matches("input")) twin.checked = control.checked;
-    if (control.matches("summary")) twin.parentElement.open = control.parentElement.open;
-    if (control === document.activeElement) focused = twin;
+    const freshControl = freshControls.get(name);
+    if (!freshControl) continue;
+    if (control.matches("input")) freshControl.checked = control.checked;
+    if (control.matches("summary")) freshControl.parentElement.open = control.parentElement.open;
+    if (control === document.activeElement) focused = freshControl;
   }
   if (fresh.isEqualNode(part)) return;
   part.replaceWith(fresh);
@@ -63,9 +76,7 @@ async function refresh() {
   let parts;
   while ((parts = all("[data-live]")).length) {
     await pause(Math.min(...parts.map((part) => part.dataset.live)) * 1000);
-    while (document.hidden) await pause(500);
-    const html = await ask(location.href);
-    const page = html && parsed(html);
+    const page = await fetchPage(location.href);
     for (const part of page ? parts : []) {
       const fresh = page.getElementById(part.id);
       if (fresh && !isInUse(part)) renew(part, fresh);
@@ -74,7 +85,7 @@ async function refresh() {
 }
 
 // The second half of a double click must not press the button that the first has put there.
-async function settle() {
+async function ignoreSecondClick() {
   document.body.classList.add("is-settling");
   await pause(500);
   document.body.classList.remove("is-settling");
@@ -95,7 +106,7 @@ document.addEventListener("submit", ({ target }) => {
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  if (event.target.closest(".confirm > summary")) settle();
+  if (event.target.closest(".confirm > summary")) ignoreSecondClick();
   if (button?.matches("[data-closes]")) button.closest("details").open = false;
   if (button?.matches("[data-dismisses]")) button.parentElement.remove();
   for (const menu of all("details.switch[open]")) menu.open = menu.contains(event.target);
@@ -109,7 +120,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.submit();
 });
 
-if (document.querySelector(".notice")) settle();
+if (document.querySelector(".notice")) ignoreSecondClick();
 restorePlace();
 showEnds(document);
 refresh();

@@ -37,8 +37,7 @@ function countChosenRows({ target }) {
   }
   const count = boxes(document).filter((box) => box.checked).length;
   if (everything && count < boxes(document).length) everything.checked = false;
-  for (const output of all("output", bar)) output.value = everything?.checked ? everything.value.split(",").length : count;
-  bar.classList.toggle("is-idle", count === 0);
+  showCount(bar, everything?.checked ? everything.value.split(",").length : count);
 }
 
 // A button brings its page back where it was only if the address is the one that the server knows.

@@ -46,9 +46,7 @@ function keepInSight(log) {
 async function searchOn() {
   let further;
   while ((further = document.querySelector("[data-goes-on]"))) {
-    while (document.hidden) await pause(500);
-    const html = await ask(further.href);
-    const page = html && parsed(html);
+    const page = await fetchPage(further.href);
     if (!page?.getElementById("matches")) return;
     document.getElementById("matches").append(...page.getElementById("matches").children);
     document.getElementById("search-end").replaceChildren(...page.getElementById("search-end").children);

@@ -20,8 +20,7 @@ function countChosen() {
   const everything = bulk.elements.everything;
   if (everything && count < all("[name=task][form=bulk]").length) everything.checked = false;
   if (everything) everything.parentElement.hidden = count < all("[name=task][form=bulk]").length;
-  for (const output of all("output", bulk)) output.value = everything?.checked ? everything.value : count;
-  bulk.classList.toggle("is-idle", count === 0);
+  showCount(bulk, everything?.checked ? everything.value : count);
 }
 
 document.addEventListener("change", ({ target }) => {

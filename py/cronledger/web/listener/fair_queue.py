@@ -10,7 +10,7 @@ from cronledger.web.listener.connection import Connection
 
 
 @dataclass(order=True)
-class _Turn:
+class _Job:
     is_ordinary: bool
     round: int
     arrival: int
@@ -18,9 +18,9 @@ class _Turn:
     work: Callable[[], None] = field(compare=False)
 
 
-class Turns:
+class FairQueue:
     def __init__(self, threads: int) -> None:
-        self._waiting: list[_Turn] = []
+        self._waiting: list[_Job] = []
         self._changed, self._arrivals, self._round = threading.Condition(), count(), 0
         for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
@@ -31,12 +31,12 @@ class Turns:
         with self._changed:
             own = (each for each in self._waiting if each.connection.source == connection.source)
             its_round = max((each.round + 1 for each in own), default=self._round)
-            turn = _Turn(not goes_first, its_round, next(self._arrivals), connection, work)
-            self._waiting.append(turn)
+            job = _Job(not goes_first, its_round, next(self._arrivals), connection, work)
+            self._waiting.append(job)
             self._changed.notify()
 
     def take_out_beyond(self, most: int) -> Connection | None:
-        """If more than that many wait, the one whose turn would come last."""
+        """Removes and returns the last in line, if more than `most` are waiting."""
         with self._changed:
             if len(self._waiting) <= most:
                 return None
@@ -47,11 +47,11 @@ class Turns:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
-                self._waiting.remove(turn := min(self._waiting))
-                if turn.is_ordinary:
-                    self._round = turn.round
+                self._waiting.remove(job := min(self._waiting))
+                if job.is_ordinary:
+                    self._round = job.round
             try:
-                turn.work()
+                job.work()
             except Exception:  # not even an error could be answered, as when memory is short
                 with suppress(Exception):
-                    turn.connection.in_the_loop(turn.connection.handle_close)
+                    job.connection.in_the_loop(job.connection.handle_close)

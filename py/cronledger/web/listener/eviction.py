@@ -1,4 +1,4 @@
-"""Which connections must go, so that there is always one for a newcomer.
+"""Choosing which connections to close, so that there is always room for a new one.
 
 A newcomer is never refused for its address: the owner may share that with a script, or with
 everybody behind a proxy. What goes is a connection whose client keeps the listener waiting.
@@ -16,7 +16,7 @@ def overdue(connections: Sequence[Connection], now: float) -> list[Connection]:
 
 
 def beyond_their_share(connections: Sequence[Connection], now: float) -> Iterator[Connection]:
-    """Each source keeps its newest slow connections."""
+    """Yields each source's oldest slow connections, beyond the number that it may keep."""
     slow = defaultdict(list)
     for each in _waiting(_without_uploads(connections), now - limits.SLOW_SECONDS):
         slow[each.source].append(each)
@@ -26,7 +26,7 @@ def beyond_their_share(connections: Sequence[Connection], now: float) -> Iterato
 
 
 def first_to_make_room(connections: Sequence[Connection], now: float) -> Connection | None:
-    """The oldest of the source that has most. One with less than an even share loses none."""
+    """Picks the oldest waiting connection of the busiest source with at least an even share."""
     connections = _without_uploads(connections)
     held = Counter(each.source for each in connections)
     candidates = (
@@ -48,5 +48,5 @@ def _waiting(connections: Sequence[Connection], since: float) -> list[Connection
 
 
 def _without_uploads(connections: Sequence[Connection]) -> list[Connection]:
-    """The few large bodies that a token or a session has paid for are never in the way."""
-    return [each for each in connections if not (each.arrival and each.arrival.may_be_large)]
+    """Leaves out the large uploads of a token or a session, which are never closed for room."""
+    return [each for each in connections if not (each.incoming and each.incoming.may_be_large)]

@@ -54,7 +54,7 @@ def _in_words(change: ChangedRow) -> str:
 
 
 def change_cells(changes: Sequence[ChangedRow], *, most: int) -> Iterator[tuple[str, str]]:
-    """A variable, and what became of one of its rows."""
+    """Yields each changed row's variable, and what became of the row."""
     for change in changes[:most]:
         what = _in_words(change)
         if remark := change["remark"]:
