@@ -4,14 +4,14 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from cronledger.access.known_browsers import known_browser
 from cronledger.access.tokens import digest_of, one_request
 from cronledger.keys import passwords
 from cronledger.keys.passwords import DerivedKeys, derive_keys, new_kdf_params, step_of_code
 from cronledger.model.errors.refusal import Refusal
-from cronledger.store.base import Store
+from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, perform
 
 
@@ -28,15 +28,6 @@ class User(NamedTuple):
 
     def __repr__(self) -> str:
         return f"User({self.name})"
-
-
-class LoginSession(TypedDict):
-    id: str
-    address: str
-    browser: str
-    issued_at_ms: int
-    expires_at_ms: int
-    is_this_one: bool
 
 
 class _NotOpened(Exception):
@@ -107,18 +98,10 @@ def in_session(store: Store, token: str) -> Iterator[User]:
         yield User(store, found["subject_id"], token, dict(permissions))
 
 
-def list_sessions(user: User) -> list[LoginSession]:
-    return [
-        LoginSession(
-            id=bytes(row["token_digest"]).hex(),
-            address=row["address"],
-            browser=row["browser"],
-            issued_at_ms=row["issued_at_ms"],
-            expires_at_ms=row["expires_at_ms"],
-            is_this_one=row["token_digest"] == digest_of(user.token),
-        )
-        for row in user.store.rows("own_sessions", subject_id=user.name)
-    ]
+def list_sessions(user: User) -> list[Row]:
+    """Lists the user's rows of the view live_sessions, each with `is_this_one`."""
+    rows, ours = user.store.rows("own_sessions", subject_id=user.name), digest_of(user.token)
+    return [row | {"is_this_one": row["token_digest"] == ours} for row in rows]
 
 
 def end_sessions(user: User, *, this_one: bool) -> None:
@@ -126,7 +109,7 @@ def end_sessions(user: User, *, this_one: bool) -> None:
     with user.store.transaction():
         for session in list_sessions(user):
             if session["is_this_one"] == this_one:
-                digest = bytes.fromhex(session["id"])
+                digest = session["token_digest"]
                 user.store.call("end_session", subject_id=user.name, token_digest=digest)
 
 

@@ -108,11 +108,6 @@ def read_rows(actor: Actor, secret_store: SecretStore, choice: RowChoice) -> lis
     return choice.find(newest(actor, secret_store, with_values=False))
 
 
-def read_account(actor: Actor, secret_store: SecretStore, row_id: int) -> EnvRow:
-    (row,) = read_rows(actor, secret_store, one_row(row_id))
-    return row
-
-
 def _audit_target(actor: Actor, secret_store: SecretStore, choice: RowChoice) -> str:
     """Names the chosen rows by id, since the store must not learn a variable's name."""
     ids = choice.ids

@@ -11,8 +11,6 @@ from typing import NamedTuple
 from flask import Response, g, request
 from itsdangerous import BadData, Signer, URLSafeSerializer
 
-from cronledger.model.errors.refusal import Refusal
-
 _TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
 _DAY_SECONDS = 86_400
 _SECONDS_KEPT = {
@@ -72,11 +70,6 @@ def is_from_here() -> bool:
 def is_our_form() -> bool:
     is_signed = Signer(session_token(), "form").validate(request.form.get("csrf", ""))
     return bool(is_from_here() and session_token() and is_signed)
-
-
-def require_our_form() -> None:
-    if not is_our_form():
-        raise Refusal("form_is_stale")
 
 
 def leave_notice(response: Response, notice: Notice) -> None:

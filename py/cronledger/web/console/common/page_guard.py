@@ -39,9 +39,10 @@ class PageGuard:
             if page.needs is Needs.SESSION and (answer := turn.first_answer()):
                 return answer
             with self._admitted(page, project) as context:
-                if not cookies.is_our_form() and interrupted.can_be_shown_again():
+                if not cookies.is_our_form():
+                    if not interrupted.can_be_shown_again():
+                        raise Refusal("form_is_stale")
                     return page.handler(context, **parts)  # whose form then counts as not sent
-                cookies.require_our_form()
                 response = turn.first_answer() or page.handler(context, **parts)
             turn.remember(response)  # only now, since it is committed
         return response

@@ -68,7 +68,7 @@ def search_values(context: RequestContext) -> Response:
 
 @pages.act("/variables/<number:row_id>/value", "env.read")
 def value(context: RequestContext, row_id: int) -> Response:
-    row = read.read_account(context.actor, context.secret_store, row_id)
+    (row,) = read.read_rows(context.actor, context.secret_store, one_row(row_id))
     return render("envs/variable_value", row=row)
 
 
