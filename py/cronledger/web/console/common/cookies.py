@@ -1,4 +1,4 @@
-"""What the browser keeps: the session's token, its own mark, the last notice, and the language.
+"""The cookies: the session's token, the known browser, the last notice, and the language.
 
 A form's token and a notice are signed with the session's, so no key has to be kept or shared.
 """
@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 from flask import Response, g, request
 from itsdangerous import BadData, Signer, URLSafeSerializer
-
-from cronledger.model.errors.refusal import Refusal
 
 _TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
 _DAY_SECONDS = 86_400
@@ -35,7 +33,7 @@ def read(kind: str) -> str:
 
 
 def write(response: Response, kind: str, value: str) -> None:
-    """An empty one is removed."""
+    """Sets a cookie, or removes it if the value is empty."""
     response.set_cookie(
         _name(kind),
         value,
@@ -48,7 +46,7 @@ def write(response: Response, kind: str, value: str) -> None:
 
 
 def _name(kind: str) -> str:
-    """With the port, since a browser gives a host's cookies to all of its ports."""
+    """Returns a cookie's name, with the port, since all ports of a host share its cookies."""
     port = request.host.rpartition(":")[2]
     return f"cronledger-{kind}-{port}" if port.isdecimal() else f"cronledger-{kind}"
 
@@ -59,7 +57,7 @@ def session_token() -> str:
 
 
 def form_token() -> str:
-    """Before a login the cookie holds a token that is nobody's."""
+    """Returns a CSRF token. Before a login it is signed with a session that is nobody's."""
     if not session_token():
         g.new_token = secrets.token_urlsafe(32)
     return Signer(session_token(), "form").sign(secrets.token_hex(8)).decode()
@@ -74,11 +72,6 @@ def is_our_form() -> bool:
     return bool(is_from_here() and session_token() and is_signed)
 
 
-def require_our_form() -> None:
-    if not is_our_form():
-        raise Refusal("form_is_stale")
-
-
 def leave_notice(response: Response, notice: Notice) -> None:
     signed = _notices().dumps(notice)
     if len(signed) > _LONGEST_NOTICE:
@@ -87,7 +80,7 @@ def leave_notice(response: Response, notice: Notice) -> None:
 
 
 def take_notice() -> Notice | None:
-    """It is shown once, and not to a page that is only refreshing itself."""
+    """Takes the notice to show once. A page that only refreshes itself gets none."""
     if read("notice") and "X-Refresh" not in request.headers:
         g.notice_is_taken = True
         with suppress(BadData):
@@ -96,12 +89,12 @@ def take_notice() -> Notice | None:
 
 
 def offer_key(response: Response, key: str) -> None:
-    """The key of a second factor that is being set up."""
+    """Remembers the key of a second factor that is being set up."""
     write(response, "second-factor", Signer(session_token(), "second-factor").sign(key).decode())
 
 
 def offered_key() -> str | None:
-    """Only one that this session was offered."""
+    """Returns the second factor's key that this session was offered, if any."""
     with suppress(BadData):
         return Signer(session_token(), "second-factor").unsign(read("second-factor")).decode()
     return None
@@ -110,8 +103,8 @@ def offered_key() -> str | None:
 def write_pending(response: Response) -> None:
     if "new_token" in g:
         write(response, "session", g.new_token)
-    if "new_mark" in g:
-        write(response, "browser", g.new_mark)
+    if "new_browser_cookie" in g:
+        write(response, "browser", g.new_browser_cookie)
     if "notice_is_taken" in g:
         write(response, "notice", "")
     if "chosen_language" in g:
