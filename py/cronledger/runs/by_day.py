@@ -24,7 +24,11 @@ class Day(NamedTuple):
 
 
 def runs_by_day(actor: Actor, store_name: str, zone: tzinfo, days: int) -> Iterator[Day]:
-    """Until today. Time that is over gains no run, and is recounted only for what was pruned."""
+    """Yields the counts of the last days, ending today.
+
+    A span that is over gains no run, so its count is kept, and renewed only in case runs were
+    pruned.
+    """
     authorize(actor, "task.read")
     now_ms = actor.store.now_ms()
     settled_ms = (now_ms - _COMMITTED_WITHIN_MS) // _REMEMBERED_MS * _REMEMBERED_MS
@@ -52,7 +56,7 @@ def days_until_today(now_ms: int, zone: tzinfo, count: int) -> list[date]:
 
 
 def span_of(day: date, zone: tzinfo) -> tuple[int, int]:
-    """Its first instant, and the next day's."""
+    """Returns the first instant of the day, and that of the next day."""
     return _midnight_ms(day, zone), _midnight_ms(day + timedelta(days=1), zone)
 
 

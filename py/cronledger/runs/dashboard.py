@@ -13,7 +13,7 @@ _EVERY_ROW = 2**31 - 1
 
 
 class Dashboard:
-    """A day is one of the zone, and a run belongs to that on which it ended."""
+    """Reads the figures. Days are those of the zone, and a run counts on the day that it ended."""
 
     def __init__(self, actor: Actor, zone: tzinfo) -> None:
         authorize(actor, "dashboard.read")
@@ -30,18 +30,18 @@ class Dashboard:
         return list(zip(days, self._rows("dashboard_days", spans_json=spans_json), strict=True))
 
     def by_task(self, figure: str, most: int = _EVERY_ROW) -> list[Row]:
-        """Today's, the highest first. The figure is time, runs, succeeded or failed."""
+        """Ranks today's tasks, the highest first, by time, runs, succeeded or failed."""
         return self._rows("dashboard_ranking", figure=figure, most=most)
 
     def by_label(self) -> list[Row]:
-        """Today's, of the enabled tasks. Those with no label share a row."""
+        """Returns today's figures of enabled tasks by label. Tasks with no label share a row."""
         return self._rows("dashboard_by_label")
 
     def running(self) -> list[Row]:
         return self._rows("dashboard_running")
 
     def idle(self, most: int) -> list[Row]:
-        """The enabled tasks that have not started for a day, the longest first."""
+        """Returns the enabled tasks that have not started for a day, the longest idle first."""
         return self._rows("dashboard_idle", before_ms=self.now_ms - DAY_MS, most=most)
 
     def _rows(self, query: str, **asked: object) -> list[Row]:

@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 
 def newest_run_id(actor: Actor, task_id: str, *, or_queued: bool) -> int:
-    """Of the runs that started, or are about to."""
+    """Returns the id of the task's newest run that has started, or that is queued if allowed."""
     states = [state for state in STATES if state not in ("skipped", "missed")]
     for run in list_runs(actor, task_id, states=states):
         if run["started_at_ms"] or (or_queued and run["state"] == "queued"):
@@ -43,7 +43,7 @@ def newest_run_id(actor: Actor, task_id: str, *, or_queued: bool) -> int:
 
 
 def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> Iterator[bytes]:
-    """To follow is to wait for the run to start, and then to read on until it has ended."""
+    """Yields a run's log. With `follow` it waits for the start, and reads until the run ends."""
     authorize(actor, "log.read", f"run {run_id}")
     run = find_run(actor, run_id)
     path = log_path(home, run)
@@ -67,14 +67,14 @@ def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> 
 
 
 def log_file(actor: Actor, home: Home, run: Row) -> Path | None:
-    """None if this machine has none of it."""
+    """Returns the path of a run's log, or None if this machine does not have it."""
     authorize(actor, "log.read", f"run {run['run_id']}")
     path = log_path(home, run)
     return path if path.is_file() else None
 
 
 def piece_of(path: Path, start: int | None, *, is_growing: bool = False) -> Piece:
-    """With no start, its end. Only a very long line is cut in two."""
+    """Reads the piece at `start`, or else the last one. Only a very long line is cut in two."""
     size = path.stat().st_size
     start = max(0, size - PIECE_BYTES) if start is None else min(start, size)
     data, first, last = _read(path, start, size)
@@ -88,7 +88,7 @@ def piece_of(path: Path, start: int | None, *, is_growing: bool = False) -> Piec
 
 
 def piece_around(path: Path, place: int) -> tuple[Piece, list[str]]:
-    """Also its text in three parts, of which the second is the line that has that byte."""
+    """Reads the piece around a byte, and splits its text before and after that byte's line."""
     piece = piece_of(path, max(0, place - _LEAD_IN_BYTES))
     data, first, last = _read(path, piece.start, piece.size)
     at = min(place - max(0, piece.start - 1), last)
@@ -102,7 +102,7 @@ def piece_around(path: Path, place: int) -> tuple[Piece, list[str]]:
 
 
 def _read(path: Path, start: int, size: int) -> tuple[bytes, int, int]:
-    """The bytes around a piece, and where in them it begins and ends."""
+    """Returns the bytes around a piece, and where in them it begins and ends."""
     before = min(start, 1)  # which tells whether a line begins at the start
     most = PIECE_BYTES + _LEEWAY + 1
     with path.open("rb") as file:

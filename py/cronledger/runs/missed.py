@@ -22,12 +22,12 @@ class MissedTask(TypedDict):
 def missed_tasks(
     actor: Actor, names: Sequence[str] = (), *, most: int = LAST_RUN_ID
 ) -> list[MissedTask]:
-    """With no names, all of them, as in the next two."""
+    """Lists the named tasks that have missed a run, or all of them if none is named."""
     return list(map(_shown, _overdue(actor, "task.read", names, most)))
 
 
 def start_missed(actor: Actor, names: Sequence[str] = ()) -> list[LiveRun]:
-    """Queue one run of each."""
+    """Queues one run of each named task that has missed one, or of all if none is named."""
     tasks = {task["task_key"]: task for task in _overdue(actor, "task.start", names)}
     if not tasks:
         return []

@@ -33,7 +33,7 @@ class NamedLog(NamedTuple):
 
 class NamedLogs:
     def __init__(self, actor: Actor, home: Home, operation: str) -> None:
-        """A task's own logs take task.read, and all of them log.read."""
+        """Authorizes `operation`: task.read for one task's logs, or log.read for all of them."""
         authorize(actor, operation)
         self._actor, self._home, self._zone = actor, home, project_zone(actor)
 
@@ -44,7 +44,7 @@ class NamedLogs:
         most: int = LISTED_FOR_A_TASK,
         last_digits: int | None = None,
     ) -> list[NamedLog]:
-        """The newest first. With `last_digits`, only the runs whose ids end in those three."""
+        """Lists a task's logs, newest first. `last_digits` keeps the runs whose ids end so."""
         query = "run_logs" if last_digits is None else "run_logs_by_last_digits"
         asked = {"task_key": task_key, "most": most, "last_digits": last_digits}
         return [
@@ -58,7 +58,7 @@ class NamedLogs:
         ]
 
     def by_folder(self) -> Iterator[tuple[str, list[LogOnDisk]]]:
-        """Each task's newest logs that this machine has. A few folders are in memory at a time."""
+        """Yields each folder's newest logs on this machine, with a few folders in memory at once."""
         project_id = self._actor.project_id
         folders = sorted(self._tasks_by_folder().items())
         for start in range(0, len(folders), _FOLDERS_AT_ONCE):
@@ -83,7 +83,7 @@ class NamedLogs:
             yield log_file(run_id, started_at_ms, self._zone), size, started_at_ms
 
     def named(self, folder: str, file: str | None) -> Iterator[NamedLog]:
-        """With no file, all of the folder's."""
+        """Yields the log with this file name, or all of the folder's if `file` is None."""
         last_digits = last_digits_in(file or "")
         if file is None or last_digits is not None:
             for key in self._tasks_by_folder().get(folder, ()):
@@ -91,7 +91,7 @@ class NamedLogs:
                 yield from (log for log in logs if file in (None, log.file))
 
     def remove(self, folder: str, file: str | None) -> None:
-        """The runs stay, and so does a log that is still being written."""
+        """Deletes the named logs of runs that have ended. The runs themselves stay."""
         ended = [log for log in self.named(folder, file) if log.run["finished_at_ms"]]
         if paths := [log.path for log in ended if log.path.exists()]:
             with file_change(self._actor, "log.delete", [folder, file or ""]):

@@ -13,7 +13,10 @@ _DAY_SECONDS = 86_400
 
 
 def remove_old_logs(actor: Actor, node_context: NodeContext, days: int) -> int:
-    """Each task's newest is spared. Also those that scripts wrote in the panel's log folder."""
+    """Deletes old logs but each task's newest, and returns how many.
+
+    That includes the logs that scripts wrote in the panel's log folder.
+    """
     rows = actor.store.rows("runs_whose_logs_stay", project_id=actor.project_id)
     spared, removed = {row["run_id"] for row in rows}, 0
     for logs in old_log_pages(node_context.home, actor.project_id, days * _DAY_SECONDS * 1000):

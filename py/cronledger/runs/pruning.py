@@ -20,14 +20,14 @@ from cronledger.store.policy import Actor, authorize, perform
 
 
 class RunPruning:
-    """Under one audit event, in as many transactions as it takes."""
+    """Deletes old runs under one audit event, in as many transactions as it takes."""
 
     def __init__(self, actor: Actor, home: Home, age_ms: int) -> None:
         self._actor, self._home, self._age_ms = actor, home, age_ms
         self._runs = self._logs = 0
 
     def run(self) -> tuple[int, int]:
-        """How many runs were deleted, and how many of this machine's logs."""
+        """Prunes, and returns how many runs and how many of this machine's logs were deleted."""
         actor, store = self._actor, self._actor.store
         event = self._logs_first_if_full(
             lambda: perform(actor, "begin_pruning", operation="run.prune")
@@ -56,7 +56,7 @@ class RunPruning:
         return attempt()
 
     def _remove_logs_ahead(self) -> bool:
-        """Those whose runs are to go, or have gone. Whether there was any."""
+        """Deletes the logs of runs that will go or have gone. Returns whether there was any."""
         actor, store = self._actor, self._actor.store
         authorize(actor, "run.prune")
         before, ended_by_ms = self._logs, store.now_ms() - self._age_ms

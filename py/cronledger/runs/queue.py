@@ -76,7 +76,7 @@ def list_runs(
     limit: int | None = None,
     before_id: int = LAST_RUN_ID,
 ) -> Iterator[Run]:
-    """The newest first. They are read a page at a time, so a slow reader holds nothing open."""
+    """Yields runs, newest first. It reads page by page, so a slow reader holds nothing open."""
     authorize(actor, "task.read", task_id)
     asked = {
         "project_id": actor.project_id,
@@ -98,12 +98,12 @@ def list_runs(
 
 
 def states_of_kind(actor: Actor, kind: str) -> list[str]:
-    """The kind is active, succeeded, failed or unfinished."""
+    """Returns the states of a kind: active, succeeded, failed or unfinished."""
     return [row["state"] for row in actor.store.rows("run_states", kind=kind)]
 
 
 def _query_for(actor: Actor, states: set[str], *, by_end: bool) -> str:
-    """PostgreSQL finds the right index by itself."""
+    """Chooses the query that uses the right index on SQLite. PostgreSQL needs no such help."""
     if actor.store.is_postgres or not (states or by_end):
         return "runs"
     if by_end:
@@ -129,7 +129,7 @@ def find_run(actor: Actor, run_id: int) -> Row:
 
 
 def request_run(actor: Actor, task_id: str, node: str) -> Row:
-    """A run that only this node will start."""
+    """Queues a run that only this node will start, and returns it."""
     authorize(actor, "task.run", task_id)
     task = one_task(actor, task_id)
     _require_no_obstacle(task)
@@ -138,7 +138,7 @@ def request_run(actor: Actor, task_id: str, node: str) -> Row:
 
 
 def start_tasks(actor: Actor, selection: Selection, *, only_enabled: bool = False) -> Started:
-    """Queue a run of each, for any `serve`. A disabled task starts only if it is named."""
+    """Queues a run of each task, for any `serve`. A disabled task starts only if it is named."""
     authorize_selection(actor, "task.start", selection)
     tasks, left_out = chosen(actor, selection), []
     if selection.names_each_task and not only_enabled:
@@ -169,13 +169,13 @@ def start_tasks(actor: Actor, selection: Selection, *, only_enabled: bool = Fals
 
 
 def _require_no_obstacle(task: TaskSummary) -> None:
-    """The store would refuse it too, but could not say which task it was."""
+    """Refuses a task that cannot start. The store would too, but could not name the task."""
     if task.obstacle:
         raise Refusal(task.obstacle, task_id=task.id)
 
 
 def stop_tasks(actor: Actor, selection: Selection) -> list[LiveRun]:
-    """Cancel their queued runs, and have the running ones stopped. Returns them as they were."""
+    """Cancels the tasks' queued runs and stops the running ones. Returns the runs as they were."""
     authorize_selection(actor, "task.stop", selection)
     tasks = chosen(actor, selection, archived=None)
     live = _live_runs(actor, tasks)

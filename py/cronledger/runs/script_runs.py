@@ -31,7 +31,10 @@ class Account(NamedTuple):
 
 
 def begin_script_run(scripts: Scripts, parts: Parts, words: Sequence[str]) -> tuple[Row, TaskSpec]:
-    """The words are those that would follow the script in a task's line. A node then claims it."""
+    """Records a run of a script, for a node to claim.
+
+    The words are those that would follow the script in a task's line.
+    """
     actor, path = scripts.actor, "/".join(parts)
     authorize(actor, "script.run", path)
     if scripts.entry(parts).is_folder or not path.endswith(SCRIPT_SUFFIXES):
@@ -47,7 +50,7 @@ def begin_script_run(scripts: Scripts, parts: Parts, words: Sequence[str]) -> tu
 
 
 def hand_to_a_process(node_context: NodeContext, run: Row, spec: TaskSpec) -> None:
-    """Once the run is committed. Nothing waits for it but a thread of its own."""
+    """Starts a child process for a run that has been committed, and does not wait for it."""
     assert node_context.start_child_job
     job = {"project": run["project_id"], "script_run": run["id"], "spec": spec.to_json()}
     with open_log(log_path(node_context.home, run)) as log:
@@ -63,7 +66,7 @@ def find_script_run(actor: Actor, run_id: int) -> Row:
 
 
 def newest_script_run(actor: Actor, parts: Parts) -> Row:
-    """Empty if there is none."""
+    """Returns the script's newest run, or an empty row if it has none."""
     authorize(actor, "script.read", path := "/".join(parts))
     return actor.store.call("newest_script_run", project_id=actor.project_id, path=path)
 
@@ -75,7 +78,7 @@ def stop_script_run(actor: Actor, run: Row) -> None:
 
 
 def accounts_for(scripts: Scripts, secret_store: SecretStore, parts: Parts) -> list[Account]:
-    """Those that it can be run for. The variables that it mentions come first.
+    """Lists the accounts that a script can be run for, those of variables that it mentions first.
 
     `desi` would take any variable into a sandbox, so only the granted ones are offered.
     """
@@ -98,7 +101,7 @@ def accounts_for(scripts: Scripts, secret_store: SecretStore, parts: Parts) -> l
 def words_for_account(
     scripts: Scripts, secret_store: SecretStore, parts: Parts, key: str
 ) -> list[str]:
-    """With no key, it runs for all."""
+    """Returns the `desi` words that choose the account, or none for an empty key, which means all."""
     if not key:
         return []
     for account in accounts_for(scripts, secret_store, parts):
@@ -108,7 +111,7 @@ def words_for_account(
 
 
 def _task_with_a_sandbox(scripts: Scripts, parts: Parts) -> TaskSummary | None:
-    """A script that its task shuts in is not trusted outside of that task either."""
+    """Finds a task that runs the script in a sandbox. Such a script is not trusted elsewhere."""
     tasks = tasks_using(scripts, parts)
     return next((each for each in tasks if "/" in (sandbox_of(scripts.actor, each) or "")), None)
 

@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
 
 class LogSearch:
-    """The newest run comes first, and its lines in their order. ASCII letters match either case."""
+    """Searches the newest run first, and its lines in order. ASCII letters match either case."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class LogSearch:
         most: float = float("inf"),
         seconds: float = float("inf"),
     ) -> Iterator[Match]:
-        """After that many matches or seconds it stops, and `rest` is the next call's start."""
+        """Yields up to `most` matches within `seconds`. `rest` is then the next call's start."""
         deadline = time.monotonic() + seconds
         for run in self._runs(start.run_id):
             self.reached_ms = run["started_at_ms"]
@@ -105,7 +105,7 @@ class LogSearch:
             last_id = page[-1]["run_id"] - 1
 
     def _steps(self, run: Row, offset: int) -> Iterator[tuple[Place, Match | None]]:
-        """One for each match and each piece, with the place from which the search goes on."""
+        """Yields after each match and each piece of a log, with the place at which to go on."""
         try:
             file = log_path(self._home, run).open("rb", buffering=0)
         except FileNotFoundError:
@@ -125,7 +125,7 @@ class LogSearch:
         yield Place(run["run_id"] - 1), None
 
     def _lines_in(self, data: bytes, own: int) -> Iterator[tuple[int, int, str]]:
-        """For each line that has the text: where the text is, where the line ends, and the line."""
+        """Yields, for each matching line, the text's offset, the line's end and an excerpt."""
         folded = _without_codes(data).lower()
         if not any(needle in folded for needle in self._needles):
             return
@@ -143,7 +143,10 @@ class LogSearch:
 
 
 def _whole_lines(data: bytes) -> tuple[bytes, int]:
-    """And how much of them is this piece's own. Of a longer line, the next piece has the rest."""
+    """Cuts the data after its last whole line, and returns it with this piece's own length.
+
+    Of a line that is longer than a piece, the next piece has the rest.
+    """
     if len(data) <= _PIECE_BYTES:
         return data, len(data)
     if end := data.rfind(b"\n") + 1:
@@ -152,7 +155,7 @@ def _whole_lines(data: bytes) -> tuple[bytes, int]:
 
 
 def _without_codes(data: bytes) -> bytes:
-    """Most logs have none, and looking for one byte is much faster than the pattern."""
+    """Removes terminal codes. Most logs have none, which a search for one byte shows quickly."""
     return CODE_IN_BYTES.sub(b"", data) if b"\x1b" in data else data
 
 
@@ -165,7 +168,7 @@ def _place_with_codes(line: bytes, plain_place: int) -> int:
 
 
 def _excerpt(line: bytes, start: int, end: int, encoding: str | None) -> str | None:
-    """None if those bytes only look like the text, in a line of another encoding."""
+    """Returns the text around a match, or None if the line is in another encoding."""
     before, after = line[:start].rpartition(b"\r")[2], line[end:].partition(b"\r")[0]
     head, tail = before[-_BYTES_BEFORE:], line[start:end] + after[:_BYTES_AFTER]
     possible = encodings_of(head + tail)

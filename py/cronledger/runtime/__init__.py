@@ -1,1 +1,1 @@
-"""The scheduler and the runner. Knows nothing of panels, reviews or users."""
+"""The scheduler and the runner. This package knows nothing of panels, reviews or users."""

@@ -12,12 +12,12 @@ _SYS_PIDFD_SEND_SIGNAL = 424
 
 
 def create_memory_file(name: str) -> int:
-    """The descriptor of a new file that is on no disk. /proc shows it as /memfd:NAME."""
+    """Returns the descriptor of a new file that is on no disk. /proc shows it as /memfd:NAME."""
     return checked(libc.memfd_create(name.encode(), _MFD_CLOEXEC))
 
 
 def create_file_watch() -> int:
-    """A descriptor that can be read once a file that it watches has changed."""
+    """Returns an inotify descriptor, which becomes readable when a watched file changes."""
     return checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
 
 

@@ -8,12 +8,15 @@ from contextlib import suppress
 
 
 def uptime() -> float:
-    """Seconds that no setting of the clock moves, and that go on while the machine sleeps."""
+    """Returns seconds since boot, which include sleep and ignore any setting of the clock."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Wakeup:
-    """A pipe, so that a signal can write to it too, and so that it can be polled beside others."""
+    """Lets a thread sleep until another wakes it.
+
+    It is a pipe, so that a signal can write to it and it can be polled beside other descriptors.
+    """
 
     def __init__(self) -> None:
         self.read_fd, self.write_fd = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -23,7 +26,10 @@ class Wakeup:
             os.write(self.write_fd, b".")
 
     def wait(self, seconds: float | None = None, *others: int) -> bool:
-        """Returns whether it was woken. It also returns when one of the others can be read."""
+        """Sleeps, and returns whether it was woken.
+
+        It also ends when one of `others` is readable.
+        """
         poll = select.poll()
         for descriptor in (self.read_fd, *others):
             poll.register(descriptor, select.POLLIN)

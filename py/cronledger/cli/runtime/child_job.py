@@ -150,7 +150,7 @@ def _do_job(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) -> 
 
 
 def _days(arguments: Sequence[str]) -> int:
-    """Of `ql rmlog DAYS`."""
+    """Returns the DAYS of `ql rmlog DAYS`."""
     word = arguments[0] if arguments else ""
     digits = word[:9]  # more days than that change nothing
     if not (word.isascii() and digits.isdigit()):

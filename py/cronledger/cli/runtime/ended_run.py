@@ -11,7 +11,10 @@ from cronledger.upkeep.nodes import notifications_wait
 
 
 def send_its_messages(options: GlobalOptions, actor: Actor, run_id: int, node: str) -> None:
-    """Unless a `serve` will. No failure here changes the exit status, which is the script's."""
+    """Sends the run's notifications, unless a `serve` will.
+
+    A failure here does not change the exit status, which is the script's.
+    """
     if not notifications_wait(actor, options.home_folder):
         return
     try:

@@ -18,7 +18,10 @@ def setup_of(options: GlobalOptions) -> Setup:
 
 
 def way_in(start: FirstStart, bound: Sequence[Address], *, has_passwords: bool) -> list[str]:
-    """Once the ports are ours, so that a `serve` which fails ends no other's link."""
+    """Returns the lines that tell how to set up the console.
+
+    Call it once the ports are bound, so that a `serve` which fails does not end another's link.
+    """
     if start.stage == "new" and not bound:
         return ["`serve --listen 5700` serves the console, and prints a link to set it up."]
     if start.stage == "new":
@@ -28,7 +31,10 @@ def way_in(start: FirstStart, bound: Sequence[Address], *, has_passwords: bool) 
 
 
 def _link_lines(bound: Sequence[Address], token: str) -> Iterator[str]:
-    """The token is the fragment, which no browser sends to a proxy or in a Referer."""
+    """Yields the setup link with its instructions.
+
+    The token is the fragment, which no browser sends to a proxy or in a Referer.
+    """
     from cronledger.web.own_addresses import addresses_to_visit
 
     yield "Open this link within an hour, to choose a password. It works once:"

@@ -54,7 +54,7 @@ def opened(options: GlobalOptions, role: Role) -> Store:
 
 
 def gateway_of(options: GlobalOptions, node_context: NodeContext, node_role: Role) -> Gateway:
-    """The gateway, with a NodeContext through which scripts can call it."""
+    """Returns the gateway, with a NodeContext through which scripts can call it."""
 
     def answer_scripts(listener: socket.socket, script_tokens: ScriptTokens) -> None:
         from cronledger.web.app import scripts_app
@@ -74,7 +74,7 @@ def gateway_of(options: GlobalOptions, node_context: NodeContext, node_role: Rol
 def listen(
     gateway: Gateway, addresses: Sequence[Address], proxies: Sequence[Network] = ()
 ) -> Listener:
-    """Serve in a thread of its own."""
+    """Binds the addresses, and serves them on a thread of its own."""
     from cronledger.web.app import listener_app
     from cronledger.web.listener.server import serve_forever
 
@@ -89,7 +89,7 @@ def listen(
 
 
 def listen_unasked(gateway: Gateway, proxies: Sequence[Network]) -> Listener:
-    """For this machine alone, and on any port if the usual one is taken. Tasks run regardless."""
+    """Listens on loopback, on any port if the usual one is taken. A failure is only a warning."""
     for port in (USUAL_PORT, 0):
         try:
             return listen(gateway, [Address("127.0.0.1", port)], proxies)
@@ -99,7 +99,10 @@ def listen_unasked(gateway: Gateway, proxies: Sequence[Network]) -> Listener:
 
 
 def _has_passwords(gateway: Gateway) -> bool:
-    """A missing role is refused. Any other trouble may pass, and the scheduler reports it."""
+    """Returns whether any user has a password.
+
+    A missing database role is refused. Any other fault may pass, and the scheduler reports it.
+    """
     try:
         with gateway.pool.lend() as store:
             return has_passwords(store)

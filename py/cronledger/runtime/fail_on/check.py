@@ -15,7 +15,7 @@ _FAILED = Scan(1, [])
 
 
 class OutputCheck:
-    """The log writer feeds it and ends it."""
+    """Applies a fail-on pattern to one run's output. The log writer feeds it and ends it."""
 
     def __init__(self, pattern: str, remarks: Mapping[int, str]) -> None:
         self._pattern, self._remarks = pattern, remarks
@@ -27,7 +27,7 @@ class OutputCheck:
 
     @property
     def findings(self) -> Findings | None:
-        """None until it is over."""
+        """The result, or None until the check is over."""
         return Findings() if self.is_dropped else self._findings
 
     @property
@@ -54,7 +54,7 @@ class OutputCheck:
             self._start()
 
     def drop(self) -> None:
-        """A run that was stopped has neither failed nor succeeded, whatever it printed."""
+        """Discards the check, since a stopped run has neither failed nor succeeded."""
         self.is_dropped = True
 
     def _start(self) -> None:

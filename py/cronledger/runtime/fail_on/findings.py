@@ -59,7 +59,7 @@ def findings_of(scan: Scan, remarks: Mapping[int, str]) -> Findings:
 
 
 def _bounded(lines: Sequence[str], total: int) -> list[str]:
-    """Those that fit, and then how many more there are."""
+    """Returns the lines that fit, and then a line that says how many more there are."""
     text = "\n".join(lines).replace("\0", " ").encode(errors="replace")
     fitting = text[:_MOST_BYTES].decode(errors="ignore").split("\n")
     if len(text) > _MOST_BYTES and len(fitting) > 1:

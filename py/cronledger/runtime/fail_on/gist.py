@@ -63,7 +63,7 @@ _ACCOUNT_OR_LABEL = re.compile(
 
 
 def account_in(line: str) -> str:
-    """The words by which the line numbers an account, or the label of a masked one."""
+    """Returns the words by which the line numbers an account, or the label of a masked one."""
     return found[0] if (found := _ACCOUNT_OR_LABEL.search(line)) else ""
 
 

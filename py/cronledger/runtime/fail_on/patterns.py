@@ -27,7 +27,10 @@ _SUGGESTED_PATTERN = (
 
 
 def checked_pattern(text: str) -> str:
-    """As the store keeps it. The scanner tries it, since even compiling one can take long."""
+    """Checks a pattern, and returns it as the store keeps it.
+
+    The scanner process tries it, since even compiling one can take long.
+    """
     if text in (OFF, SUGGESTED):
         return OFF if text == OFF else _SUGGESTED_PATTERN
     tried = scan(text, [b"\n"])
@@ -43,7 +46,7 @@ def checked_pattern(text: str) -> str:
 
 
 def _cause_of(fault: str, position: int | None) -> Phrase:
-    """The usual slips in the reader's language, and any other in Python's words."""
+    """Words a usual mistake in the reader's language, and any other in Python's words."""
     place = (position or 0) + 1
     if fault.startswith(("missing ),", "unbalanced parenthesis", "unterminated character set")):
         return Phrase("pattern_has_an_open_bracket", place=place)

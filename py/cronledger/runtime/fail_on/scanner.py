@@ -79,7 +79,7 @@ def _account_in(line: str) -> str:
 
 
 def _lines_of(given: TextIO) -> Iterator[str]:
-    """A very long line comes in parts that overlap."""
+    """Yields the lines. A very long one comes in parts that overlap."""
     rest = ""
     while piece := given.read(_PIECE):
         signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)

@@ -22,7 +22,7 @@ class Scan(NamedTuple):
 
 
 def scan(pattern: str, output: Iterable[bytes]) -> Scan:
-    """Waits for the end. What a scanner had found before it was killed is not lost."""
+    """Runs the scanner on the output to its end. What it found before being killed is kept."""
     with open(create_memory_file("matches"), "rb") as answer:
         with (
             suppress(BrokenPipeError),

@@ -33,14 +33,14 @@ class CheckoutRoot(NamedTuple):
         return self.base.joinpath(*self.way)
 
     def checkout(self, place: str, *, is_file: bool) -> "Checkout":
-        """As in the panel, a single file has no raw_ in front of it there."""
+        """Returns a place's checkout. As in the panel, a single file's name loses its raw_."""
         if is_file:
             return Checkout(self, FILES, place.removeprefix("raw_"))
         return Checkout(self, FOLDERS, place)
 
     @contextmanager
     def opened(self, *parts: str) -> Iterator[int]:
-        """The descriptor of a folder in it, made if need be."""
+        """Yields the descriptor of a folder below the root, and makes the folder if need be."""
         way = [*self.way, *parts]
         # The owner may have put `repo` on another disk, by a link.
         is_linked = not self.way and (self.base / parts[0]).is_symlink()
@@ -74,7 +74,11 @@ class Checkout(NamedTuple):
         return f"{hashlib.sha256(self.name.encode()).hexdigest()[:20]}.{ending}"
 
     def is_at(self, commit: str) -> bool:
-        """If another Project shares the folders and has pulled last, the scripts are its too."""
+        """Returns whether the checkout is at this commit.
+
+        It also counts as current if another Project shares the folders and pulled last, since the
+        scripts are then that Project's too.
+        """
         if self.is_there and not self.is_the_panels_clone:
             with suppress(Refusal, OSError):
                 if note := Folder(self._top).read([NOTES, self.note_name("commit")]):
@@ -90,7 +94,7 @@ class Checkout(NamedTuple):
 def checkout_root(
     home: Home, project_id: str, scripts: Path | None, run_as: pwd.struct_passwd | None
 ) -> CheckoutRoot:
-    """It is the data folder, unless the tasks' user has only a temporary one."""
+    """Returns the data folder, or a folder among the scripts if the former is only temporary."""
     data = data_folder_of(scripts) if scripts else None
     if scripts and run_as and not data:
         return CheckoutRoot(project_id, scripts, (".cronledger", ".data", project_id))
@@ -99,7 +103,10 @@ def checkout_root(
 
 @contextmanager
 def entered(top: int, parts: list[str]) -> Iterator[int]:
-    """Follows no link. Whatever the umask, others can enter all that it makes but the notes."""
+    """Opens a folder below `top`, making what is missing and following no link.
+
+    Whatever the umask, other users can enter each folder that it makes, except that of the notes.
+    """
     folder = os.dup(top)
     try:
         for name in parts:

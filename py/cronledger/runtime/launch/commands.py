@@ -20,7 +20,7 @@ _INTERPRETERS = {
 
 
 class CannotStart(Exception):
-    """The reason is a code for the store. The sentence is for the run's private log."""
+    """A failure to start, with a reason code for the store and a sentence for the run's log."""
 
     def __init__(self, reason: str, sentence: str) -> None:
         self.reason, self.sentence = reason, sentence
@@ -75,7 +75,7 @@ def base_folder(scripts: Path, work_dir: str | None) -> Path:
 
 
 def account_ranges(account_list: str | None) -> list[str]:
-    """Each as FIRST-LAST, of numbers and the word max."""
+    """Returns the list's ranges as FIRST-LAST, where each end is a number or the word max."""
     ranges = []
     for term in (account_list or "1-max").split():
         ends = [end if end == "max" else str(int(end[:9])) for end in re.split("[-~_]", term)]

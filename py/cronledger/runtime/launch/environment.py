@@ -19,7 +19,7 @@ _TYPESCRIPT = '{"module":"commonjs","moduleResolution":"node","esModuleInterop":
 
 
 class ProjectFiles(NamedTuple):
-    """Where a node finds a Project's things."""
+    """Where a node finds a Project's secrets, folders and scripts."""
 
     project_id: str
     secret_store: SecretStore
@@ -69,7 +69,7 @@ def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvir
 def search_paths(
     places: Mapping[str, str], libraries: Path, given: Mapping[str, str]
 ) -> dict[str, str]:
-    """Ours are added to what the node or an Env has set."""
+    """Returns PATH and the like, with our folders added to what the node or an Env has set."""
     modules, packages = libraries / "node" / "node_modules", libraries / "python"
     paths: dict[str, list[Path | str | None]] = {
         "PATH": [

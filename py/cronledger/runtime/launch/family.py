@@ -13,7 +13,7 @@ class _Process(NamedTuple):
 
 
 class Family:
-    """Those in the group or the session of its first process, and whatever they have started.
+    """The processes in the group or session of a run's first process, and their descendants.
 
     `timeout`, and a shell with job control, put their child in a group of its own.
     """
@@ -29,7 +29,10 @@ class Family:
         return self._send(0) or self._look()
 
     def _send(self, number: int) -> bool:
-        """Whether any group still has a process. The id of an empty one may be used again."""
+        """Signals each group, and returns whether any is left.
+
+        An empty group is forgotten, since its id may be used again.
+        """
         for group in list(self._groups):
             try:
                 os.killpg(group, number)
@@ -38,7 +41,7 @@ class Family:
         return bool(self._groups)
 
     def _look(self) -> bool:
-        """Whether it has found a process."""
+        """Finds the tree's groups and sessions in /proc. Returns whether any process lives."""
         others, members = _living_processes(), set[int]()
         while found := [
             each

@@ -32,11 +32,14 @@ class Guardian:
     def tell(
         self, groups: Iterable[int], exclusive: Iterable[int] = (), seconds: int = 86400
     ) -> None:
-        """The exclusive groups are killed unless it is told again within so many seconds."""
+        """Names the groups to kill if we die.
+
+        The exclusive ones are also killed unless the guardian is told again within `seconds`.
+        """
         self._send(f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}")
 
     def expect(self, mark: str) -> None:
-        """Until `forget`, our death also kills each process that has this NAME=VALUE."""
+        """Has each process with this NAME=VALUE killed if we die, until `forget` is called."""
         self._send(f"begin|{mark}")
 
     def forget(self, mark: str) -> None:
@@ -51,5 +54,5 @@ class Guardian:
 
 
 def _for_kill(groups: Iterable[int]) -> str:
-    """kill(1) takes a negative number for a process group."""
+    """Writes the groups as kill(1) takes them, as negative numbers."""
     return " ".join(f"-{group}" for group in groups)

@@ -15,7 +15,7 @@ _SCRIPTS_OF = {
 
 
 def hook_faults(spec: TaskSpec, run_env: RunEnvironment) -> Iterator[str]:
-    """A sentence for each, for the run's log."""
+    """Yields a sentence for the run's log about each hook that has a syntax error."""
     names = [CONFIG, "task_before.sh", "task_after.sh"]
     names += (
         name for name, script in _SCRIPTS_OF.items() if script.search(spec.invocation.command)

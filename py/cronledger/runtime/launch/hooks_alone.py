@@ -30,7 +30,10 @@ _PROGRAMS = {"py": "python3", "js": "node"}
 
 
 def hooks_before(spec: TaskSpec, run_env: RunEnvironment, names: Collection[str]) -> Launch | None:
-    """It ends by writing out its variables: for a .sh these names too, if not exported."""
+    """Returns the launch of the hooks before the script, which ends by writing out its variables.
+
+    For a .sh script it also writes `names`, even if they are not exported.
+    """
     hooks = {name: text for name, text in shell_hooks(spec, run_env).items() if name not in _AFTER}
     given = _given(spec, run_env)
     language = next((key for key, ends in _LANGUAGES.items() if given[0].endswith(ends)), None)

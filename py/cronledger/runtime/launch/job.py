@@ -35,10 +35,10 @@ class Ending(NamedTuple):
 
 
 class Job:
-    """Making one may wait for a disk. Nothing else here waits."""
+    """A started process with its descendants. Only creating one may wait, for a disk."""
 
     def __init__(self, launch: Launch, **options: Any) -> None:
-        """The options are Popen's. They must put the process at the head of a group."""
+        """Starts the launch with Popen's options, which must make it the leader of a group."""
         self._launch, self._options = launch, options
         self._after_mark: int | None = None
         self._stopped_as: Ending | None = None
@@ -111,20 +111,20 @@ class Job:
             return os.fstat(file.fileno()).st_size == 0
 
     def _start_hooks_after(self) -> None:
-        """The shell that would have run them was stopped with the script."""
+        """Starts the hooks after a timed-out script, since their shell was stopped with it."""
         with suppress(CannotStart):
             self._start(after_the_script(self._launch, TIMED_OUT_STATUS))
 
 
 def after_the_script(launch: Launch, status: int) -> Launch:
-    """Only config.sh, and the hooks that follow a script which has ended so."""
+    """Returns a launch of only config.sh and the hooks after a script with this exit status."""
     variables = launch.variables | {"TASK_ENDED_WITH": str(status)}
     return replace(launch, variables=variables, time_limit_ms=_HOOKS_ALONE_SECONDS * 1000)
 
 
 @contextmanager
 def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
-    """They have no name, and end with the last process that has them open."""
+    """Yields the launch's files as descriptors. Each lasts while some process has it open."""
     files: dict[str, int] = {}
     try:
         for name, text in launch.files.items():
@@ -149,7 +149,7 @@ def words_of(launch: Launch) -> list[bytes]:
 
 @cache
 def _bash() -> str:
-    """From our own PATH, since an Env may replace the task's."""
+    """Finds bash on our own PATH, since an Env may replace the task's."""
     return shutil.which("bash") or "bash"
 
 

@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 10
 
 
 def libraries_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
-    """It holds node/node_modules and python/.
+    """Returns the folder that holds a Project's node/node_modules and python/.
 
     It is by the scripts if there are any, since the user of --run-as cannot enter the home.
     """
@@ -33,7 +33,7 @@ def is_installed(folder: Path, kind: str, package: str) -> bool:
 
 
 def python_of_libraries() -> str:
-    """The version and the prefix of the node's `python3`, whose pip installs them."""
+    """Returns the version and the prefix of the node's `python3`, whose pip installs them."""
     program, ours = Path(shutil.which("python3") or "/"), Path(sys.executable)
     try:
         if program.parent == ours.parent and program.samefile(ours):
@@ -45,7 +45,7 @@ def python_of_libraries() -> str:
 
 @cache
 def _ask_python(program: Path, _changed_at_ns: int) -> str:
-    """Its path does not tell, since it may be a version manager's shim."""
+    """Asks a Python for its version and prefix. Its path may be a version manager's shim."""
     said = subprocess.check_output(
         [program, "-I", "-c", _TELL_WHICH],
         cwd="/",

@@ -18,12 +18,15 @@ def logs_folder(home: Home, project_id: str) -> Path:
 
 
 def stored_name(run_id: int, admitted_at_ms: int) -> str:
-    """The time tells it from a run of the same number in another store, or before a restore."""
+    """Returns a log's file name.
+
+    The time in it tells the run from one of the same number in another store, or before a restore.
+    """
     return f"{run_id}-{admitted_at_ms}.log"
 
 
 def installation_log(home: Home, project_id: str) -> Path:
-    """What the last installation of its libraries by a node has said."""
+    """Returns the path of the log of a node's last installation of the Project's libraries."""
     return logs_folder(home, project_id) / "libraries.log"
 
 

@@ -1,4 +1,4 @@
-"""Files in memory in which a process leaves word for its node."""
+"""Files in memory through which a process reports to its node."""
 
 import fcntl
 import os
@@ -29,7 +29,7 @@ class Output:
         return os.fstat(self._descriptor).st_size
 
     def entries(self) -> list[str]:
-        """Each was written with a NUL after it."""
+        """Returns what the process has written, split at the NUL after each entry."""
         size = min(self.size, _MOST_BYTES[self._name])
         return os.pread(self._descriptor, size, 0).decode(errors="surrogateescape").split("\0")[:-1]
 

@@ -67,7 +67,7 @@ _NEEDS_NO_QUOTING = re.compile(r"[\w./@+-]+")
 
 
 class PanelFolders:
-    """For one node. The folders that hold others are ours, so a task's user cannot swap a link."""
+    """Makes the folders for one node. It owns their parents, so a task cannot swap in a link."""
 
     def __init__(self, home: Home, run_as: pwd.struct_passwd | None) -> None:
         self._home, self._run_as = home, run_as
@@ -98,7 +98,7 @@ class PanelFolders:
     def _checkouts_elsewhere(
         self, project_id: str, scripts: Path | None, data: Path
     ) -> dict[str, Path]:
-        """A temporary data folder cannot hold them, and has links to them."""
+        """Links a temporary data folder to the lasting checkouts, and returns their variables."""
         checkouts, folders = checkout_root(self._home, project_id, scripts, self._run_as), {}
         for name in ("dir_repo", "dir_raw") if checkouts.way else ():
             path = checkouts.path / IN_DATA[name]
@@ -109,7 +109,7 @@ class PanelFolders:
         return folders
 
     def _temporary_folder(self) -> Path:
-        """Made anew if the system has cleaned it away."""
+        """Returns the node's temporary folder, and makes it anew if the system has removed it."""
         with suppress(FileNotFoundError):
             if self._temporary and os.lstat(self._temporary.name).st_uid == os.geteuid():
                 return Path(self._temporary.name)
@@ -122,7 +122,7 @@ class PanelFolders:
         return Path(self._temporary.name)
 
     def _data_folder(self, project_id: str, scripts: Path | None, root: Path) -> Path:
-        """The panel's, or else one of our own around the scripts."""
+        """Returns the panel's data folder, or else makes one of our own around the scripts."""
         if scripts and (data := data_folder_of(scripts)):
             return data
         if self._run_as:  # who cannot enter the home
@@ -144,13 +144,13 @@ class PanelFolders:
 
 
 def with_files(folders: dict[str, Path]) -> dict[str, str]:
-    """The variables of these folders, and of the panel's files in them."""
+    """Returns the variables of these folders, and of the panel's files in them."""
     files = {name: f"{folders[folder]}/{file}" for name, (folder, file) in _FILES.items()}
     return {name: str(folder) for name, folder in folders.items()} | files
 
 
 def _supply(root: Path) -> None:
-    """With copies, since a script of the owner's could write through a link."""
+    """Copies in the files that scripts source. Through a link, a script could write our own."""
     for path, source in SOURCED.items():
         if not os.path.lexists(root / path):
             *way, name = path.split("/")
@@ -178,11 +178,11 @@ def _link(link: Path, target: Path) -> None:
 
 
 def data_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
-    """The folder that tasks know as $dir_data."""
+    """Returns the folder that tasks know as $dir_data."""
     around = data_folder_of(scripts) if scripts else None
     return around or home.path / "data" / project_id
 
 
 def config_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
-    """The folder that tasks know as $dir_config."""
+    """Returns the folder that tasks know as $dir_config."""
     return data_folder(home, project_id, scripts) / "config"

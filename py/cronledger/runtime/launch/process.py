@@ -1,4 +1,4 @@
-"""From a task and its Project's RunEnvironment to the one process that carries it out.
+"""Turns a task and its Project's RunEnvironment into the one process that carries it out.
 
 Hooks, lines and Envs are handed over in files that exist only in memory, and never as arguments.
 """
@@ -77,7 +77,7 @@ class RunEnvironment:
     places_read_at: float = 0.0  # a file that is newer may be in a place that they lack
 
     def with_config_only(self) -> Self:
-        """With config.sh, but no other hook."""
+        """Returns a copy that has config.sh, but no other hook."""
         config = {name: text for name, text in self.hooks.items() if name == CONFIG}
         return replace(self, hooks=config)
 
@@ -93,7 +93,7 @@ class Launch:
 
 
 def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
-    """For extra.sh and a subscription's hooks, which belong to no task."""
+    """Returns a spec for extra.sh or a subscription's hook, which belong to no task."""
     # The new line keeps a first word `task` from making it a task's line.
     return TaskSpec(Invocation("shell", f"\n{with_line_feeds(text)}"), "allow", work_dir=work_dir)
 
@@ -108,7 +108,7 @@ def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
 
 
 def parsed(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
-    """A `task` line may have needed a shell for its hooks alone."""
+    """Parses a `task` line that is stored as shell, as it may be for the sake of its hooks alone."""
     if spec.invocation.kind == "shell" and is_task_line(spec.invocation.command):
         return spec._replace(
             invocation=parse_command(spec.invocation.command, as_the_panel=run_env.is_as_adopted)
@@ -117,7 +117,10 @@ def parsed(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
 
 
 def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
-    """What a run does otherwise than its task reads. Only an adopted one may lack its folder."""
+    """Returns notes for the log on where a run differs from what its task says.
+
+    A missing work folder is refused, unless the task is still as it was adopted.
+    """
     notes = [f"{name} {_TOO_LONG}" for name in _long(run_env.envs)]
     work_dir = _work_dir(spec, run_env)
     if work_dir and not work_folder(Path(run_env.scripts), work_dir):
@@ -136,7 +139,7 @@ def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
 
 
 def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
-    """Which of the environment's places holds the script or program of a single command."""
+    """Returns the pulled place that holds the script or program of a single command, if any."""
     started = _files_started_by(spec, run_env) if run_env.places else []
     # Also by the folders on the way, since a script may have made its own file a link.
     ways = (way for each in started for way in (each, *map(str, Path(each).parents)))
@@ -149,7 +152,7 @@ def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
 
 
 def is_newer_than_the_places(spec: TaskSpec, run_env: RunEnvironment) -> bool:
-    """Whether a single command starts a file that a pull may have brought during this run."""
+    """Returns whether a single command starts a file that a pull may have brought during this run."""
     files = filter(os.path.exists, _files_started_by(spec, run_env))
     return any(os.stat(file).st_ctime >= run_env.places_read_at for file in files)
 
@@ -165,7 +168,7 @@ def _files_started_by(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
 
 
 def without_the_owners_link(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
-    """A sandbox cannot follow a link that lies outside of it, so the script is named directly."""
+    """Names a pulled script by its real path, since a sandbox cannot follow a link outside it."""
     invocation = _in_data_folder(parsed(spec, run_env).invocation, run_env)
     if invocation.kind == "shell" or not invocation.command.endswith(SCRIPT_SUFFIXES):
         return spec
@@ -224,7 +227,7 @@ def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
 
 
 def _line_of_the_panel(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
-    """A plain shell, in which each `task` does all that a task of its own would."""
+    """Launches a `task` line in a plain shell, where each `task` acts as a task of its own."""
     line = with_panels_folders(spec.invocation.command, run_env.data)
     folder = base_folder(Path(run_env.scripts), _work_dir(spec, run_env))
     # `task cd X; rm ./*` never enters X, since that cd is a child's. So that the rest of the line
@@ -239,14 +242,14 @@ def _line_of_the_panel(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
 
 
 def _limit_around_tasks(line: str, run_env: RunEnvironment) -> int | None:
-    """An adopted line has none but those of its `task` commands, as in the panel."""
+    """Returns the time limit of a whole line. As in the panel, an adopted line has none."""
     if run_env.is_as_adopted or not run_env.time_limit_ms:
         return None
     return limit_of_line(line, run_env.time_limit_ms)
 
 
 def _typed_line(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
-    """As a shell would run it: what the line sets, a `task` in it does not set back."""
+    """Launches any other shell line. A `task` in it keeps the variables that the line has set."""
     line = with_panels_folders(spec.invocation.command, run_env.data)
     inner = replace(
         run_env,
@@ -293,7 +296,7 @@ def through_launcher(
 
 
 def _bash_value(value: Sequence[str]) -> str:
-    """A text is quoted, and a list becomes an array."""
+    """Quotes a text for bash, or writes a list as an array."""
     return shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
 
 
@@ -332,7 +335,7 @@ def variables_of(run_env: RunEnvironment) -> dict[str, str]:
 
 
 def files_of(run_env: RunEnvironment, inner: RunEnvironment) -> dict[str, str]:
-    """`inner` is for any `task` that the run calls."""
+    """Returns the files that carry the Envs, and `inner` for any `task` that the run calls."""
     long = _long(run_env.envs)
     exports = (
         f"export {'-n ' if name in long else ''}{name}={shlex.quote(value)}\n"

@@ -31,7 +31,7 @@ def popen_options(account: pwd.struct_passwd) -> dict[str, Any]:
 
 
 def can_call_task(account: pwd.struct_passwd) -> bool:
-    """The `task` of a shell line is our own Python, which may be in a folder closed to others."""
+    """Returns whether the user can run `task`, whose Python may be in a folder closed to others."""
     words = ["sh", "-c", 'test -r "$1" && "$0" -I -c pass', sys.executable, __file__]
     return _succeeds(account, words)
 
@@ -39,7 +39,10 @@ def can_call_task(account: pwd.struct_passwd) -> bool:
 def unwritable_scripts(
     account: pwd.struct_passwd, home: Home, scripts: Path | None
 ) -> Iterator[str]:
-    """A panel's folder is root's. One in the home has a warning of its own."""
+    """Yields a warning if the user cannot write in the scripts folder, as in a panel's.
+
+    A folder in the home has a warning of its own.
+    """
     if not scripts or not scripts.is_dir() or scripts.is_relative_to(home.path.absolute()):
         return
     if not _succeeds(account, ["sh", "-c", 'test -w "$0"', str(scripts)]):

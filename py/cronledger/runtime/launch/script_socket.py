@@ -42,7 +42,7 @@ Answerer = Callable[[socket.socket, ScriptTokens], None]  # which answers on the
 
 
 class PrivateSocket:
-    """In a temporary folder of its own. `answer` is called on a thread, at the first call."""
+    """A Unix socket in a temporary folder. At the first call, `answer` gets it on a thread."""
 
     def __init__(
         self, answer: Callable[[socket.socket], None], run_as: pwd.struct_passwd | None
@@ -81,7 +81,7 @@ class PrivateSocket:
 
 
 def open_to_all_users(path: str) -> None:
-    """For sandboxes with user ids of their own. A caller still needs a token."""
+    """Lets sandboxes with user ids of their own connect. A caller still needs a token."""
     os.chmod(path, 0o666)
     os.chmod(os.path.dirname(path), 0o711)
 
@@ -92,7 +92,7 @@ class ScriptSocket:
         self._socket = PrivateSocket(lambda listener: answer(listener, self._tokens), run_as)
 
     def admit(self, run_id: int, node: str, sandbox: str | None) -> dict[str, str]:
-        """The variables for a run, or for a script that it starts in a sandbox."""
+        """Issues a token to a run, or to its script in a sandbox, and returns the variables."""
         variables = self._new_variables()
         self._tokens.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node, sandbox)
         return variables
@@ -103,7 +103,7 @@ class ScriptSocket:
         return variables
 
     def mask_answers(self, variables: dict[str, str], masker: Masker) -> None:
-        """It learns the values that QLAPI shows to the run which has these variables."""
+        """Has the masker learn the values that QLAPI shows to the run with these variables."""
         self._tokens.maskers[variables[TOKEN_VARIABLE]] = masker
 
     def forget(self, run_id: int) -> None:

@@ -51,7 +51,7 @@ def as_copy(name: str, data: bytes) -> bytes:
 
 
 def is_copy(name: str, data: bytes) -> bool:
-    """Says whether it is a copy of the owner's notifier that nobody has changed."""
+    """Returns whether the file is an unchanged copy of the owner's notifier."""
     if name not in NOTIFIERS:
         return False
     found = _LAST_LINE.fullmatch(data, data.rfind(b"\n", 0, -1))
@@ -59,7 +59,10 @@ def is_copy(name: str, data: bytes) -> bool:
 
 
 def place_stand_ins(path: Path, pulled_folders: Iterable[str], deps: Path | None = None) -> None:
-    """Where none can be written, as on a read-only disk, the preloads still answer an import."""
+    """Puts the notifiers in the scripts folder and in each pulled folder.
+
+    Where none can be written, as on a read-only disk, the preloads still answer an import.
+    """
     scripts = Folder(path)
     folders = [folder for folder in ("", *pulled_folders) if os.path.isdir(path / folder)]
     for name in NOTIFIERS:
@@ -78,7 +81,7 @@ def _copy_of_the_owners(name: str, *folders: Path | None) -> bytes | None:
 
 
 def withdraw_stand_ins(scripts: Folder, folder: Parts, *, only_if_alone: bool = False) -> None:
-    """Before a folder moves or goes. The next run brings them back."""
+    """Removes our notifiers from a folder that is to move or go. The next run brings them back."""
     with suppress(OSError, Refusal), scripts.opened(folder) as opened:
         names = os.listdir(opened)
         paths = ([*folder, name] for name in names if name in NOTIFIERS)
@@ -93,7 +96,7 @@ def withdraw_stand_ins(scripts: Folder, folder: Parts, *, only_if_alone: bool = 
 
 
 def _is_ours(parts: Parts, data: bytes) -> bool:
-    """A copy that the owner has put into the scripts folder itself is their original."""
+    """Returns whether we put the file there. A copy in the scripts folder itself is the owner's."""
     return is_stand_in(parts[-1], data) or (len(parts) > 1 and is_copy(parts[-1], data))
 
 
@@ -108,7 +111,7 @@ def _place(scripts: Folder, parts: Parts, copy: bytes | None) -> None:
 
 
 def _suffix(scripts: Folder, parts: Parts) -> str:
-    """The nearest package.json decides whether Node takes a .js file for an ES module."""
+    """Chooses the stand-in's kind. The nearest package.json says if a .js file is an ES module."""
     if parts[-1].endswith(".py"):
         return "py"
     for depth in reversed(range(len(parts))):
@@ -118,7 +121,10 @@ def _suffix(scripts: Folder, parts: Parts) -> str:
 
 
 def _start_of(scripts: Folder, parts: Parts, most: int = _MOST_BYTES) -> bytes | None:
-    """None if nothing is there, and empty for what cannot be read, such as a link."""
+    """Reads a file's start.
+
+    Returns None if it is missing, and b"" if it is unreadable or a link.
+    """
     try:
         with scripts.opened(parts[:-1]) as folder:
             return scripts.read_in(folder, parts[-1], most)

@@ -1,4 +1,4 @@
-"""Whatever kept a process from starting, as a reason for the store and a sentence for a log."""
+"""Turns whatever kept a process from starting into a reason code and a sentence for a log."""
 
 import traceback
 from pathlib import Path

@@ -15,7 +15,7 @@ STARTER_SOCKET, STARTER_TOKEN = "TASK_STARTER_SOCKET", "TASK_STARTER_TOKEN"
 
 
 def run_in_its_sandbox(spec: TaskSpec, run_env: RunEnvironment) -> int:
-    """With our streams. Returns its exit status."""
+    """Has the node run a pulled script with our streams, and returns its exit status."""
     status = b""
     with socket.socket(socket.AF_UNIX) as node, open(create_memory_file("task"), "w") as request:
         json.dump({"spec": spec.to_json(), "run_env": vars(run_env)}, request)
@@ -33,7 +33,7 @@ def run_in_its_sandbox(spec: TaskSpec, run_env: RunEnvironment) -> int:
 
 
 def current_places() -> list[str]:
-    """Those whose scripts start in a sandbox, as the store has them now."""
+    """Asks the node for the places whose scripts start in a sandbox, as the store has them now."""
     answer = b""
     with socket.socket(socket.AF_UNIX) as node, suppress(OSError, KeyError):
         node.connect(os.environ[STARTER_SOCKET])

@@ -70,7 +70,11 @@ def main() -> NoReturn:
 
 
 def environment_of_this_run() -> RunEnvironment:
-    """Python and Node close their children's descriptors. The run's first process has it."""
+    """Reads the RunEnvironment that the node gave to this run.
+
+    Python and Node close their children's descriptors, so it also looks among those of the run's
+    first process.
+    """
     for path in (os.environ.get(RUN_ENVIRONMENT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
         with suppress(OSError):
             if os.readlink(path).startswith(f"/memfd:{RUN_ENVIRONMENT_FILE}"):
@@ -81,7 +85,7 @@ def environment_of_this_run() -> RunEnvironment:
 
 
 def _own_part_of_the_log() -> dict[str, str]:
-    """In the panel each `task` has a log of its own, so its hooks see no earlier output."""
+    """Returns variables that hide earlier output from the hooks, as the panel's log per `task` did."""
     variables = {LOG_PATH: f"{os.environ[LOG_PATH].removesuffix('.log')}-{os.getpid()}.log"}
     with suppress(OSError):  # the hooks after it then fail in the same way, and say so
         variables[LOG_START] = str(size_so_far())

@@ -23,5 +23,5 @@ def without_marks(masked: bytes) -> bytes:
 
 
 def with_marks_shown(line: str) -> str:
-    """As in `[NAME #12][3]`, for the third account."""
+    """Makes the marks visible, as in `[NAME #12][3]` for the third account."""
     return re.sub(_MARK, r"[\1]", line)

@@ -16,7 +16,7 @@ def computes(hooks: Iterable[str | None]) -> bool:
 
 
 class ComputedValues:
-    """The launcher writes out its variables before the script starts, and so before its output."""
+    """Reads the variables that the launcher writes out before the script prints anything."""
 
     def __init__(self, known: Mapping[str, str]) -> None:
         self.output, self._known = Output(HOOKED), known

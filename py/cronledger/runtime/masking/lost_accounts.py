@@ -34,7 +34,7 @@ class LostAccount(TypedDict):
 
 
 def named_losses(secret_store: SecretStore, losses: Sequence[Row]) -> Iterator[LostAccount]:
-    """From rows of the view loss_overview."""
+    """Yields the account that each row of the view loss_overview is about."""
     remarks = Remarks()
     for secret_ref, of_version in groupby(losses, lambda loss: loss["naming_ref"]):
         version = _opened(secret_store, secret_ref)
@@ -54,7 +54,7 @@ def named_losses(secret_store: SecretStore, losses: Sequence[Row]) -> Iterator[L
 
 
 def losses_in_words(secret_store: SecretStore, losses: Sequence[Row], most: int) -> Phrase:
-    """As in "the task Check disabled ann (COOKIE #3), bob (COOKIE #7)"."""
+    """Words the losses, as in "the task Check disabled ann (COOKIE #3), bob (COOKIE #7)"."""
     labels = defaultdict(list)
     for account in named_losses(secret_store, losses[:most]):
         key = _PHRASES["app" if account["by_app"] else "task", account["change"]]
@@ -69,7 +69,7 @@ def losses_in_words(secret_store: SecretStore, losses: Sequence[Row], most: int)
 
 
 def with_account_names(secret_store: SecretStore, notification: Row) -> Row:
-    """A notification that is being sent. If it tells of lost accounts, its detail names them."""
+    """Adds the accounts' names to a notification about lost accounts, as it is being sent."""
     if notification["kind"] != "accounts_lost":
         return notification
     losses = list(secret_store.store.rows("losses_of_message", **notification))
@@ -78,7 +78,7 @@ def with_account_names(secret_store: SecretStore, notification: Row) -> Row:
 
 
 def _opened(secret_store: SecretStore, secret_ref: str | None) -> Bundle:
-    """A loss is still worth telling when the secrets are out of reach."""
+    """Opens a version, or returns an empty one: a loss is worth telling even without names."""
     try:
         return secret_store.open(secret_ref)
     except Refusal as refusal:

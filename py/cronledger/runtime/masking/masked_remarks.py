@@ -19,14 +19,14 @@ _LOOKS_SECRET = re.compile(
 
 
 class Remarks:
-    """Each value is learnt once, however many versions have it."""
+    """Masks remarks. It learns each value once, however many versions have it."""
 
     def __init__(self) -> None:
         self._masker = Masker(Matcher)
         self._learnt: tuple[Bundle, ...] = ()
 
     def of(self, row: EnvRow, *versions: Bundle) -> str:
-        """Masked as a log is, by the values of all the rows of those versions."""
+        """Returns the row's remark, masked as a log is, by all the values of those versions."""
         if row.remark in IDENTITY.findall(row.value or ""):  # the account's name, as tools write it
             return printable(row.remark or "")[:_LONGEST]
         text = (row.remark or "").encode(errors="replace")
@@ -43,6 +43,6 @@ class Remarks:
 
 
 def masked_remarks(version: Bundle) -> dict[int, str]:
-    """By the id of each row that has one."""
+    """Returns the masked remark of each row that has one, by the row's id."""
     remarks = Remarks()
     return {row.id: remarks.of(row, version) for row in version.rows if row.remark}

@@ -14,7 +14,7 @@ _HARMLESS_BYTES = 3
 
 
 class Masker:
-    """One thread feeds it. Any thread may call `learn`."""
+    """Masks one stream of output. One thread feeds it, and any thread may call `learn`."""
 
     def __init__(self, given: Callable[[], Matcher]) -> None:
         """`given` is not called until there is output."""
@@ -31,26 +31,29 @@ class Masker:
         self._last_label = b""  # if nothing has followed it
 
     def learn(self, values: Iterable[Value]) -> None:
-        """Of values that the run has fetched or stored."""
+        """Adds values to mask, such as those that the run has fetched or stored."""
         fresh = [value for value in values if value not in self._known]
         self._news.extend(fresh)
         self._known.update(fresh)
 
     @property
     def holds_little(self) -> bool:
-        """Nearly any last letter could begin a secret, and so few give none away."""
+        """Whether the held tail is too short to give a secret away.
+
+        Most letters could begin one.
+        """
         return bool(self._held) and self._tail_bytes <= _HARMLESS_BYTES
 
     def feed(self, data: bytes) -> bytes:
-        """What can be written now. A tail that could begin a secret is held."""
+        """Returns the masked output that can be written now, and holds what could begin a secret."""
         return self._mask(data, may_hold=True) if data else b""
 
     def flush(self, data: bytes = b"") -> bytes:
-        """As `feed`, but nothing is held."""
+        """Returns all the output masked, and holds nothing back."""
         return self._mask(data, may_hold=False) if data or self._held else b""
 
     def take_held(self) -> bytes:
-        """Unmasked, for a caller that will bring it back with what follows it."""
+        """Returns the held tail unmasked, for a caller that will feed it again with what follows."""
         held, self._held, self._context, self._last_label = self._held, b"", b"", b""
         return held
 
@@ -91,13 +94,16 @@ class Masker:
                 self._matchers[1].add(fresh)
 
     def _spans(self, text: bytes) -> list[Span]:
-        """In order, and of two that start together, the longer first."""
+        """Returns the secrets' spans in order. Of two that start together, the longer is first."""
         words = distinct_words(text)
         spans = (span for matcher in self._matchers for span in matcher.spans(text, words))
         return sorted(spans, key=lambda span: (span.start, -span.end))
 
     def _start_of_tail(self, text: bytes, first: int) -> int:
-        """Of the longest that could begin a secret. What is held already may be of any length."""
+        """Finds the longest tail that could begin a secret.
+
+        One already held may be of any length.
+        """
         nearest = max(text.rfind(b"\n") + 1, len(text) - _LOOK_BACK_BYTES)
         earlier = [first] if self._held and first < nearest else []
         for start in chain(earlier, range(nearest, len(text))):

@@ -51,7 +51,7 @@ class Matcher:
         self._places: dict[bytes, int] = {}  # what was lately looked for in the tokens
 
     def add(self, values: Collection[Value]) -> None:
-        """A text that several values have goes by the first one's label."""
+        """Indexes the values. A text that several values have goes by the first one's label."""
         self.values.update(values)
         self.size += sum(len(value.text) for value in values)
         step = 1 + self.size // _MOST_GRAMS
@@ -92,7 +92,7 @@ class Matcher:
         return place < len(self._in_order) and self._in_order[place].startswith(tail)
 
     def spans(self, data: bytes, words: bytes) -> Iterator[Span]:
-        """`words` is what `distinct_words` makes of the data. The spans may overlap."""
+        """Yields where the secrets are, perhaps overlapping. `words` is `distinct_words(data)`."""
         phrases = {phrase for phrase in self._short_words if phrase in words}
         phrases.update(phrase for phrase in self._other_phrases if phrase in data)
         found: dict[bytes, bytes] = {}
@@ -111,7 +111,7 @@ class Matcher:
                 start = data.find(text, start + len(text))
 
     def _known_grams(self, words: bytes) -> Iterator[tuple[int, int]]:
-        """Each with its place. The loops over the grams run in C."""
+        """Yields the place and value of each gram that a secret has. The loops run in C."""
         view = memoryview(words)
         for offset in range(min(_GRAM, len(words) - _GRAM + 1)):
             grams = view[offset : len(words) - (len(words) - offset) % _GRAM].cast("Q")
@@ -120,7 +120,7 @@ class Matcher:
                 yield offset + index * _GRAM, grams[index]
 
     def _part_at(self, words: bytes, place: int) -> tuple[bytes, bytes | None, int]:
-        """The longest part of a token that is there, its label if it is secret, and its end."""
+        """Returns the longest part of a token at this place, its label if secret, and its end."""
         token = words[place : place + _LONGEST_PART].partition(b" ")[0].partition(b"=")[0]
         if words[place - 1] in b" =" and token in self._labels:
             return token, self._labels[token], place + len(token)
@@ -149,7 +149,7 @@ class Matcher:
 
 
 def distinct_words(data: bytes) -> bytes:
-    """Those that are long enough to be secret, each followed by a space."""
+    """Returns the words that are long enough to be secret, once each and followed by a space."""
     words = set(data.translate(_ONLY_WORDS).split())
     return b" ".join([word for word in words if len(word) >= SHORTEST_VALUE]) + b" "
 

@@ -14,7 +14,7 @@ def remarks_of(rows: Iterable[EnvRow]) -> dict[int, str]:
 
 
 def annotated(text: str, remarks: Mapping[int, str]) -> str:
-    """Each `[NAME #12]` is followed by that row's remark, if it has one."""
+    """Adds after each `[NAME #12]` that row's remark, if it has one."""
 
     def with_remark(label: re.Match[str]) -> str:
         remark = remarks.get(int(label[1]))

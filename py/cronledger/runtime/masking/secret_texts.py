@@ -47,7 +47,10 @@ class Value(NamedTuple):
 
 
 def phrases_of(value: Value) -> set[str]:
-    """What is masked where it appears whole. None has a line end, so no whole line ever waits."""
+    """Returns the texts that are masked only where they appear whole.
+
+    None has a line end, so a whole line is never held back.
+    """
     is_named_secret = bool(_NAME_OF_A_SECRET.search(value.name))
     found = set()
     for line in value.text.splitlines():
@@ -66,7 +69,7 @@ def phrases_of(value: Value) -> set[str]:
 
 
 def tokens_of(value: Value) -> list[str]:
-    """What is masked even where only a part of it appears."""
+    """Returns the texts that are masked even where only a part of them appears."""
     text = _URL.sub(_without_origin, value.text) if "/" in value.text else value.text
     text = _KEY.sub(_without_key, _WEB_ORIGIN.sub(" ", text))
     tokens = list(filter(_is_token, _TOKEN.findall(text)))
@@ -74,7 +77,7 @@ def tokens_of(value: Value) -> list[str]:
 
 
 def is_telling(part: str, before: str, after: str) -> bool:
-    """Whether a part of a token, between these characters of it, is unlikely to be chance."""
+    """Returns whether a part of a token, between these characters of it, is unlikely by chance."""
     if len(set(part)) < 3:
         return len(part) >= SHORTEST_WITHOUT_A_DIGIT
     starts_in_a_word = before.isalpha() and part[0].islower()
@@ -88,7 +91,7 @@ def _is_token(text: str) -> bool:
 
 
 def _passwords_in(account: str) -> Iterator[str]:
-    """Scripts take `user#password`, and print each field. Here even a plain word is secret."""
+    """Yields a URL's password or the fields of `user#password`, in which even a word is secret."""
     if "://" in account:
         yield from (
             url["login"].partition(":")[2] for url in _URL.finditer(account) if url["login"]
@@ -98,7 +101,7 @@ def _passwords_in(account: str) -> Iterator[str]:
 
 
 def _without_origin(url: re.Match[str]) -> str:
-    """Each step of a path is judged alone. Only a web address has a host that is no secret."""
+    """Splits a URL into steps that are judged alone. Only a web address's host is dropped."""
     is_web = url[0].startswith(("http", "socks", "/"))
     path = _WORD_IN_A_PATH.sub("", url["path"])
     kept = f"{url['login'] or ''} {path}" if is_web else url[0].partition("://")[2]
@@ -110,7 +113,7 @@ def _without_key(key: re.Match[str]) -> str:
 
 
 def _forms_of(phrase: str) -> set[str]:
-    """As it is, in JSON, and URL-encoded by Python and by JavaScript."""
+    """Returns the phrase as it is, as in JSON, and as Python and JavaScript encode it for a URL."""
     if _NEVER_ESCAPED.fullmatch(phrase):
         return {phrase}
     encoded = quote(phrase, safe="", errors="replace")

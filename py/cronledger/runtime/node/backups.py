@@ -39,7 +39,10 @@ class ScheduledBackups:
         return self._job is not None
 
     def step(self, store: Store, now_ms: int, *, has_edits: bool) -> bool:
-        """Whether a backup is under way. A refusal must not slow the scheduler: it is only said."""
+        """Starts a due backup or follows the running one, and returns whether one is running.
+
+        A refusal is only logged, so that it does not slow the scheduler.
+        """
         try:
             if self._job:
                 self._follow(store, self._job)
@@ -51,7 +54,7 @@ class ScheduledBackups:
         return self._job is not None
 
     def finish(self, store: Store | None) -> None:
-        """One that is stopped here is no failure, and the next node makes it again."""
+        """Stops the running backup. That is no failure, and the next node makes it again."""
         if job := self._job:
             job.process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -94,7 +97,7 @@ class ScheduledBackups:
         self._renew_at = uptime() + _RENEW_SECONDS
 
     def _follow(self, store: Store, job: _Job) -> None:
-        """The process records its own end, unless it dies."""
+        """Renews the job's lease, or reports its end. A job records its own end unless it dies."""
         is_overdue = uptime() - job.started_at > _LONGEST_SECONDS
         if job.process.poll() is None and not is_overdue:
             if uptime() >= self._renew_at:

@@ -27,7 +27,7 @@ _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
 class StoreConnection:
     def __init__(self, connect: Callable[[], Store], on_change: Callable[[], None]) -> None:
-        """`on_change` must close this process's other connections to the file."""
+        """Takes `on_change`, which must close this process's other connections to the file."""
         self._connect, self._on_change = connect, on_change
         self.store: Store | None = None
         self._former_store: Store | None = None  # also once it is closed
@@ -68,7 +68,7 @@ class StoreConnection:
             store.connection.close()
 
     def sleep(self, wakeup: Wakeup, seconds: float) -> None:
-        """Until the time is up, the thread is woken, or another connection has written."""
+        """Sleeps until the time is up, the thread is woken, or another connection has written."""
         if self._watch:
             with suppress(Refusal, OSError):  # the next tick meets the fault, and reports it
                 return self._watch.sleep(wakeup, seconds)
@@ -76,7 +76,7 @@ class StoreConnection:
         return None
 
     def check_file(self) -> None:
-        """Let go of a SQLite file that somebody has changed."""
+        """Closes the connection if another process has changed or replaced the SQLite file."""
         if not (self.store and self._stamp) or (stamp := _stamp_of(self.store)) == self._stamp:
             return
         self._on_change()
@@ -87,12 +87,12 @@ class StoreConnection:
         self._is_replaced |= is_replaced
 
     def take_replacement(self) -> bool:
-        """Whether the store has become another file since the last call."""
+        """Returns whether the store's file has been replaced since the last call."""
         is_replaced, self._is_replaced = self._is_replaced, False
         return is_replaced
 
     def end_tick(self, *, has_written: bool) -> None:
-        """When work pauses, the store's own file is made whole, as whoever copies it expects."""
+        """Empties the WAL once writes have paused, so that a copy of the file alone is complete."""
         if self.store and self._stamp:
             if has_written:
                 self._written_at = uptime()

@@ -19,13 +19,13 @@ _Result = TypeVar("_Result")
 
 
 def is_nearly_full(path_or_fd: Path | str | int) -> bool:
-    """False for a file system that tells no size."""
+    """Returns whether the disk has little room left. One that reports no size is never full."""
     disk = os.statvfs(path_or_fd)
     return disk.f_bavail * disk.f_frsize < _margin_bytes(disk)
 
 
 def keep_reserve(home: Home) -> None:
-    """Make it, or what is missing of it, unless that would leave the disk nearly full."""
+    """Creates or refills the reserve, unless that would leave the disk nearly full."""
     # Whatever keeps it from being made also fails the next write, which says why.
     with suppress(OSError):
         disk, held = os.statvfs(home.path), _held_bytes(home)
@@ -38,7 +38,7 @@ def keep_reserve(home: Home) -> None:
 
 
 def with_room(home: Home, attempt: Callable[[], _Result]) -> _Result:
-    """Give up more of the reserve for as long as the attempt, all or nothing, finds no room."""
+    """Calls an atomic `attempt`, and frees a part of the reserve each time that the disk is full."""
     while True:
         try:
             return attempt()
@@ -48,7 +48,7 @@ def with_room(home: Home, attempt: Callable[[], _Result]) -> _Result:
 
 
 def _give_up_a_part(home: Home) -> bool:
-    """Whether there was one. It is of no use if the disk that is full is another."""
+    """Frees a part of the reserve if the home's disk is the full one. Returns whether it did."""
     held = _held_bytes(home)
     if not held or not is_nearly_full(home.path):
         return False

@@ -1,4 +1,4 @@
-"""The worker thread of `serve`: admit what is due, start what is queued, and outlast the store."""
+"""The worker thread of `serve`. It admits due runs, starts queued ones, and survives outages."""
 
 import math
 import time
@@ -128,7 +128,7 @@ class Dispatcher:
         self._say(f"run {run['run_id']} of {run['task_id']}: {ending.state} ({detail})")
 
     def _try_tick(self) -> float:
-        """Returns how long to sleep."""
+        """Makes one tick, reports any fault, and returns how long to sleep."""
         try:
             pause = self._tick()
         except (Refusal, OSError) as error:
@@ -197,7 +197,7 @@ class Dispatcher:
         return 0 if has_settled else self._pause(store, pulse, has_chores=has_expired)
 
     def _pause(self, store: Store, before: Row, *, has_chores: bool) -> float:
-        """How long to sleep. Our own writes do not wake us, so it reads the pulse again."""
+        """Returns how long to sleep. Our own writes do not wake us, so it reads the pulse again."""
         pulse, read_at = before, self.turned_at
         if not before["has_queue"]:  # with a queue it soon looks again anyway
             pulse, read_at = store.call("pulse"), uptime()
@@ -242,7 +242,10 @@ class Dispatcher:
         return max(min(instants) - uptime(), 0)
 
     def _most_at_once(self, store: Store) -> int:
-        """A Project's setting may ask for more than the default. The store keeps it to fewer."""
+        """Returns how many runs the node may have at once.
+
+        A Project's setting may raise the default. The store enforces a setting that is lower.
+        """
         if self._most is None:
             asked = store.call("node_limits")["concurrency"] if self._limits.by_settings else None
             self._most = max(self._limits.concurrency, asked or 0)
@@ -293,7 +296,11 @@ class Dispatcher:
             pulse |= store.call("pulse")
 
     def _spare_other_nodes(self, store: Store, pulse: Row) -> None:
-        """Before we start runs, since that takes every ended lease for a dead node's."""
+        """Gives other nodes time to renew their leases after a clock step or a long lock.
+
+        It comes before runs are started, since start_runs takes every ended lease for a dead
+        node's.
+        """
         if self._has_seen_a_step:
             with store.transaction():
                 store.call("note_clock_step", node=self._node.name)
@@ -326,7 +333,7 @@ class Dispatcher:
             )
 
     def _judge_grants(self, store: Store) -> None:
-        """A store of an older release gets its first grants here."""
+        """Judges each Project's grants, which gives a store of an older release its first ones."""
         for project in list(store.rows("projects_with_sandboxes")):
             try:
                 self._node_context.judge_grants(Actor(store, NODE, project["project_id"]))
@@ -336,7 +343,7 @@ class Dispatcher:
                 self._say(f"{refusal.code}: No variable could be granted. {refusal.sentence}")
 
     def _make_round(self, store: Store) -> None:
-        """What need not be done at each tick."""
+        """Does the upkeep that is due every few seconds, and not at each tick."""
         home = self._node_context.home
         keep_reserve(home)
         self._problems.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)

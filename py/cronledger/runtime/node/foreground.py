@@ -24,7 +24,7 @@ PASSING = ("store_busy", "store_contended", "disk_full")
 def run_requested(
     store: Store, node_context: NodeContext, run: Row, show: Callable[[bytes], None]
 ) -> None:
-    """Returns when the run has ended, or has been settled without a start.
+    """Carries out a run, and returns when it has ended or was settled without a start.
 
     `show` is called on a thread of its own, so a pager that waits holds up nothing else.
     """
@@ -76,7 +76,7 @@ class Follower:
         threading.Thread(target=self._work, daemon=True).start()
 
     def finish(self) -> None:
-        """Waits for the reader, unless we were told to stop."""
+        """Waits until the reader has all the output, or for a second if we were told to stop."""
         self._wakeup.wake()
         leave_at = None
         while not self._is_done and (leave_at is None or uptime() < leave_at):

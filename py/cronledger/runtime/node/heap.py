@@ -6,7 +6,7 @@ _M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def share_one_heap() -> None:
-    """Call it before a thread starts.
+    """Makes all threads allocate from one heap. Call it before a thread starts.
 
     glibc gives each thread a heap of its own, which stays as large as that thread's largest
     request. Python's threads take turns, so they gain nothing by it. musl has one heap anyway.

@@ -44,7 +44,7 @@ class HookLogs:
     def admit(
         self, run: Row, spec: TaskSpec, run_env: RunEnvironment, log: Log, path: Path
     ) -> dict[str, str]:
-        """The variables for its hooks. There are none if no hook can want the log."""
+        """Returns the variables with which a run's hooks get its log, if any hook may read it."""
         if not any(map(_MAY_READ_THE_LOG.search, shell_hooks(spec, run_env).values())):
             return {}
         folder = log_folder(spec.log_name, spec.invocation.command, run["number"])

@@ -30,7 +30,7 @@ class _Job(NamedTuple):
     started_at: float
 
     def stop(self, signal_number: int) -> None:
-        """With its npm or pip. A process that has not been waited for keeps its id."""
+        """Signals the job with its npm or pip. Its id is safe to use until it is waited for."""
         if self.process.returncode is None:
             with suppress(OSError):
                 os.killpg(self.process.pid, signal_number)
@@ -59,7 +59,7 @@ class LibraryOrders:
                 self._say(f"libraries: {refusal}")
 
     def finish(self) -> None:
-        """An installation that is stopped here is no failure, and the next node makes it again."""
+        """Stops the installation. That is no failure, and the next node makes it again."""
         if self._job:
             self._job.stop(signal.SIGTERM)
             self._tell(self._job.order, "are left to the next `serve`.")
@@ -93,7 +93,10 @@ class LibraryOrders:
         self._say(f"libraries: Installing those of Project {project_id}. The log is {path}.")
 
     def _follow(self, store: Store, job: _Job, orders: Collection[_Order]) -> None:
-        """An outdated job gives way: it may wait an hour for a registry that is no longer meant."""
+        """Reports the job's end, or kills a job that is overdue or outdated.
+
+        An outdated job could wait an hour for a registry that is no longer wanted.
+        """
         is_outdated = job.order not in orders
         if job.process.returncode is None:
             if is_outdated or uptime() - job.started_at > _LONGEST_SECONDS:

@@ -30,7 +30,7 @@ _PAUSE_SECONDS = 0.1  # after which a last letter or two no longer wait for the 
 
 
 class _LimitedOutput:
-    """Output is written as it comes. Past the limit, its last part is held until the run ends."""
+    """Writes output as it comes. Past the limit, it holds the last part until the run ends."""
 
     def __init__(self, write: Callable[[bytes], int], most_bytes: int, masker: Masker) -> None:
         self._write_some, self._masker = write, masker
@@ -40,7 +40,7 @@ class _LimitedOutput:
         self._why = "the log is over its limit"
 
     def add(self, data: bytes) -> None:
-        """What is past the limit is masked only at the end, when most of it has been dropped."""
+        """Writes or holds the data. What is held is masked at the end, when most is dropped."""
         if self.room > 0:
             self._write_masked(self._masker.feed(data))
         else:
@@ -51,7 +51,7 @@ class _LimitedOutput:
             self._write_masked(self._masker.flush())
 
     def masked_end(self) -> bytes:
-        """What would be added to the log if the run ended now."""
+        """Returns what would be added to the log if the run ended now."""
         self.write_held()
         end, self._end = bytes(self._end) + self._masker.take_held(), bytearray()
         self._keep(self._masker.flush(end))  # a label may be longer than its secret
@@ -97,7 +97,7 @@ class SoFar(NamedTuple):
 
 
 class _CheckedOutput(_LimitedOutput):
-    """The pattern reads masked output, so here even what is past the limit is masked at once."""
+    """Also feeds a fail-on check, which needs even what is past the limit masked at once."""
 
     def __init__(
         self, write: Callable[[bytes], int], most_bytes: int, masker: Masker, check: OutputCheck
@@ -158,7 +158,7 @@ class Log:
         self._outputs.insert(0, _LimitedOutput(write, self._most_bytes, Masker(Matcher)))
 
     def copy(self) -> bool:
-        """All that is in the pipe. Returns whether more may come."""
+        """Copies all that is in the pipe, and returns whether more may come."""
         try:
             data = os.read(self.reading, fcntl.fcntl(self.reading, fcntl.F_GETPIPE_SZ))
         except BlockingIOError:
@@ -190,7 +190,7 @@ class Log:
             self._file.close()
 
     def abandon(self) -> None:
-        """What still writes to the pipe would die of SIGPIPE if nothing read it."""
+        """Closes the log, and has `cat` drain the pipe so that no writer dies of SIGPIPE."""
         os.set_blocking(self.reading, True)
         quiet = subprocess.DEVNULL
         with suppress(OSError):
@@ -226,14 +226,14 @@ class LogWriter:
         self._ask(lambda: self._add(log))
 
     def finish(self, log: Log) -> None:
-        """Its run has ended. What that left in the background may go on writing."""
+        """Completes the log of a run that has ended. Its background processes may go on writing."""
         if check := log.check:
             self._ask(lambda: self._end_check(log, check))
         else:
             self._let_go(log)
 
     def catch_up(self, log: Log, seconds: float) -> SoFar | None:
-        """Waits until what is in its pipe has been written. None if that is too late."""
+        """Waits until the pipe's content is in the log. Returns None if that takes too long."""
         answer: SimpleQueue[SoFar | None] = SimpleQueue()
         log.is_being_copied.wait(seconds)  # a process is started before its log is added
         self._ask(lambda: answer.put(log.so_far() if log in self._logs.values() else None))
@@ -242,7 +242,7 @@ class LogWriter:
         return None
 
     def afterwards(self, act: Callable[[], None]) -> None:
-        """Once the logs that were finished so far are written. It must not wait."""
+        """Calls `act`, which must not wait, once the logs that are finished have been written."""
         self._ask(act)
 
     def close(self) -> None:
@@ -257,7 +257,10 @@ class LogWriter:
         self._ask(lambda: self._finish(log))
 
     def _end_check(self, log: Log, check: OutputCheck) -> None:
-        """The log stays open until the check is over, for its note."""
+        """Tells the check that the output has ended.
+
+        The log stays open until the check is over, for its note.
+        """
         log.copy()
         log.write_held()
         self._awaiting_check.add(log)
@@ -265,7 +268,7 @@ class LogWriter:
         self._follow_check(log)
 
     def _follow_check(self, log: Log) -> None:
-        """While its check is behind, a run's pipe is not read. So only that run waits."""
+        """Pauses the reading of a pipe while its check is behind, so that only that run waits."""
         if log.check and self._logs.get(log.reading) is log:
             self._poll.modify(log.reading, 0 if log.check.is_behind else select.POLLIN)
             if log.check.findings and log in self._awaiting_check:
@@ -288,7 +291,7 @@ class LogWriter:
                 self._asked.popleft()()
 
     def _copy(self, log: Log) -> int:
-        """Returns how many bytes it read."""
+        """Copies from one pipe, and returns how many bytes it read."""
         self._write_held_at.pop(log, None)
         before = log.bytes_read
         if not log.copy():

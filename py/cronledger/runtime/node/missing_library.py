@@ -22,7 +22,7 @@ def is_a_missing_library(
 
 
 def _own_folders(spec: TaskSpec, scripts: Path) -> set[Path]:
-    """Those of the task's scripts, and those above them."""
+    """Returns the folders of the task's scripts, and those above them."""
     command = spec.invocation.command
     words = [command, *spec.invocation.args, *(word.strip("'\";") for word in command.split())]
     named = [

@@ -28,7 +28,7 @@ class NodeFile(NamedTuple):
 
 @contextmanager
 def living_node(home: Home, leaves_work: Callable[[], bool] = lambda: False) -> Iterator[str]:
-    """A new name, whose file in the home is locked for as long as this process lives.
+    """Yields a new node's name, and keeps its file in the home locked meanwhile.
 
     If it leaves work behind, the file stays, so that the next to come ends that work.
     """
@@ -62,7 +62,7 @@ def write_node_file(home: Home, node: str, description: str) -> None:
 
 
 def node_files(home: Home, store: Store) -> Iterator[NodeFile]:
-    """Those of this store, and those that name none."""
+    """Yields the files of this store's nodes, and those that name no store."""
     for path in sorted((home.path / "nodes").glob("[!.]*")):
         with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
             said = json.loads(file.read() or b"{}")

@@ -1,4 +1,4 @@
-"""What keeps a `serve` from its work. Each is said once, and shown to `status` while it lasts."""
+"""The problems that keep a `serve` from its work. Each is logged once, and shown by `status`."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from cronledger.runtime.node.node_files import describe, write_node_file
 
 
 class NodeProblems:
-    """Each topic has one at most, as CODE or CODE:DETAIL. Nothing here waits."""
+    """Holds at most one problem for each topic, as CODE or CODE:DETAIL. No method waits."""
 
     def __init__(self, home: Home, node: str, say: Callable[[str], None]) -> None:
         self._say = say
@@ -29,7 +29,7 @@ class NodeProblems:
         self._publish()
 
     def note(self, topic: str, code: str | None, sentence: str | None = None) -> None:
-        """None says that the topic's trouble is over."""
+        """Sets the topic's problem, or clears it if the code is None."""
         before = self._by_topic.get(topic)
         if code == before:
             return

@@ -45,11 +45,15 @@ class Notifier:
 
     @property
     def timers(self) -> tuple[float, ...]:
-        """The uptimes until which it has put something off."""
+        """The uptimes at which work that was put off is due."""
         return self._claim_at, self._note_at, self._resume_at
 
     def step(self, store: Store, pulse: Row) -> bool:
-        """Whether it wrote. A refusal here must not slow the scheduler, so it is not raised."""
+        """Records deliveries and starts due ones.
+
+        Returns whether it wrote to the store. A refusal becomes a problem of the node, so that it
+        does not slow the scheduler.
+        """
         if uptime() < self._resume_at:
             return False
         try:
@@ -64,7 +68,7 @@ class Notifier:
         return has_recorded or has_claimed
 
     def finish(self, store: Store | None) -> None:
-        """What is not recorded now is sent again once its lease has ended."""
+        """Records the last deliveries. Any other is sent again once its lease has ended."""
         leave_at = uptime() + _LAST_WAIT_SECONDS
         while uptime() < leave_at and not all(each.delivery for each in self._attempts):
             self._wakeup.wait(0.05)

@@ -1,4 +1,4 @@
-"""What a node that died on this machine has left: runs in the store, and perhaps processes."""
+"""Ends what a dead node of this machine has left: its runs, its pulls and its processes."""
 
 import os
 import signal
@@ -18,12 +18,12 @@ CUT_OFF = {"state": "failed", "commit_id": None, "error": "pull_was_cut_off"}
 
 
 def run_mark(node: str, run_id: int | str) -> str:
-    """Every process of a run has this in its environment. No process id need be remembered."""
+    """Returns the value by which a run's processes are found. Each has it in its environment."""
     return f"{node}/{run_id}"
 
 
 def bury_dead_nodes(home: Home, store: Store) -> list[int]:
-    """Their runs are lost now, rather than when their leases end. Returns those runs' ids."""
+    """Marks dead nodes' runs as lost without waiting for their leases, and returns their ids."""
     lost: list[int] = []
     end_pulls_of_dead_nodes(home, store)
     pulling = {attempt["node"] for attempt in store.rows("running_attempts")}
@@ -45,7 +45,7 @@ def bury_dead_nodes(home: Home, store: Store) -> list[int]:
 
 
 def end_pulls_of_dead_nodes(home: Home, store: Store) -> None:
-    """So that no pull and no backup need wait for a lease to end."""
+    """Fails the pulls of dead nodes, so that no pull or backup need wait for their leases."""
     holders = {attempt["node"] for attempt in store.rows("running_attempts")}
     files = {dead.path.name: dead.path for dead in _dead_nodes(home, store)} if holders else {}
     for node in holders:
@@ -82,7 +82,7 @@ def _dead_nodes(home: Home, store: Store) -> Iterator[NodeFile]:
 
 
 def _kill_processes(marks: Collection[bytes]) -> None:
-    """The node's guardian has done so, unless it was killed too."""
+    """Kills the processes with these marks, in case the node's guardian was killed too."""
     if not marks:
         return
     for folder in Path("/proc").glob("[0-9]*"):

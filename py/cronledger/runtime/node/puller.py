@@ -46,7 +46,7 @@ class Puller:
         self.look_at = 0
 
     def finish(self) -> None:
-        """One that is cut off is made again by the next node."""
+        """Stops the running pulls. The next node makes them again."""
         for process, _ in self._going.values():
             process.terminate()
         for process, _ in self._going.values():

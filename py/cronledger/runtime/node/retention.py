@@ -23,18 +23,18 @@ _USUAL_KEEP_MS = 30 * DAY_MS
 
 
 class Retention:
-    """A round is a few chores. Each is a generator, which yields after each short piece of work."""
+    """Deletes in rounds of a few jobs. Each job is a generator that yields after a short step."""
 
     _store: Store  # that of the step under way: a scheduler may reconnect between two
 
     def __init__(self, node_context: NodeContext, keep_ms: int | None) -> None:
-        """With no time, runs and logs go by each Project's setting, which spares the Envs."""
+        """If `keep_ms` is None, runs and logs go by each Project's setting, and Envs after 30 days."""
         self._node_context, self._keep_ms = node_context, keep_ms
         self._chores: deque[Iterator[None]] = deque()
         self._due_at = time.monotonic()
 
     def step(self, store: Store) -> bool:
-        """Do one piece, if any is due. Whether more is waiting.
+        """Makes one step if any is due, and returns whether more are waiting.
 
         A chore that is refused waits for the next round, which then comes early. The rest go on.
         """

@@ -46,7 +46,7 @@ class _Held:
 
     @property
     def is_ready_to_report(self) -> bool:
-        """Whoever sees that it has ended finds its whole log, unless the disk hangs."""
+        """Whether the run has ended and its log is complete, or the disk has taken too long."""
         has_log = not self.log or self.log.is_written
         is_checked = self.log and self.log.check and not self.log.check.is_dropped
         patience = _CHECK_PATIENCE_SECONDS if is_checked else _LOG_PATIENCE_SECONDS
@@ -93,7 +93,7 @@ class Runner:
         shared: bool = True,
         by_settings: bool = False,
     ) -> None:
-        """In one transaction: report, renew, and if `most` is given, take runs up to so many."""
+        """Reports endings, renews leases, and claims runs up to `most`, in one transaction."""
         if self._node.is_stopping:
             for held in filter(lambda held: held.waiting_since, self._held.values()):
                 self._stop(held, self._node.stop_as)
@@ -133,7 +133,7 @@ class Runner:
             self._node.supervisor.leases_renewed_at = now if store.is_postgres else None
 
     def follow(self, store: Store) -> list[Row]:
-        """Do what the store says of this node's runs, and return them."""
+        """Starts and stops this node's runs as the store says, and returns their rows."""
         found = store.rows("runs_of_node", node=self._node.name)
         ours = {(run["run_id"], run["admitted_at_ms"]): run for run in found}
         for key, held in self._held.items():

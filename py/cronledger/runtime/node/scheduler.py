@@ -23,7 +23,7 @@ _MOST_HOURS_COUNTED = 100
 
 
 class _Claim(NamedTuple):
-    """`admit_runs` reads it as a JSON array, in this order."""
+    """A request to settle one trigger. `admit_runs` reads it as a JSON array, in this order."""
 
     task_key: int
     trigger_no: int
@@ -36,7 +36,7 @@ class _Claim(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def next_instant_ms(expression: str, timezone: str, after_seconds: int) -> int | None:
-    """None for what raw SQL stored and we cannot read: that trigger never fires."""
+    """Returns the next occurrence, or None for an unreadable schedule that raw SQL has stored."""
     try:
         after = datetime.fromtimestamp(after_seconds, UTC)
         instants = parse_cron(expression).after(after, timezone_named(timezone))
@@ -55,7 +55,10 @@ def _minute_of_hour(instant_ms: int | None, timezone: str) -> int | None:
 
 @lru_cache(maxsize=4096)
 def _count_between(expression: str, timezone: str, due_ms: int, next_ms: int) -> int:
-    """By the hour, since finding each second of a long gap would hold up the schedules."""
+    """Counts the occurrences between two instants.
+
+    It goes by the hour, since finding each second of a long gap would hold up the schedules.
+    """
     cron = parse_cron(expression)
     seconds, minutes, rest = cron.expanded.split(" ", 2)
     within = [int(m) * 60 + int(s) for m in minutes.split(",") for s in seconds.split(",")]
@@ -85,7 +88,7 @@ class Scheduler:
         return self._planned_up_to is not None or self._edits_seen is None
 
     def join(self, store: Store, troubles: list[str]) -> None:
-        """After an absence. A server knows whether another node has served meanwhile."""
+        """Joins the schedulers after an absence. PostgreSQL knows if another served meanwhile."""
         since_ms = self.say_we_are_here(store, troubles)
         if store.is_postgres or self._since_ms is None:
             self._since_ms = since_ms
@@ -104,7 +107,7 @@ class Scheduler:
         return [name for name, since in self._locked_since.items() if uptime() - since >= seconds]
 
     def tick(self, store: Store, pulse: Row) -> bool:
-        """A transaction of each kind at most. Returns whether more may be waiting."""
+        """Settles due triggers and plans new ones, a batch of each. Returns whether it did any."""
         now_ms, settled = pulse["now_ms"], 0
         this_second = now_ms // 1000 * 1000
         self._since_ms = min(self._since_ms or this_second, this_second)

@@ -31,7 +31,7 @@ _NO_TASK = {
 
 class ScriptRun:
     def __init__(self, store: Store, node_context: NodeContext, node_name: str, run: Row) -> None:
-        """Of `run` it needs the id and the project_id."""
+        """Takes a `run` with at least its id and its project_id."""
         self._store, self._node_context = store, node_context
         self._node = Node(node_name, stop_reason="stopped")
         self._key = {"id": run["id"], "project_id": run["project_id"]}
@@ -40,7 +40,11 @@ class ScriptRun:
         self._parent: int | None = None
 
     def carry_out(self, spec: TaskSpec, show: Callable[[bytes], None] | None = None) -> None:
-        """`show` gets the output unmasked. With none, the run ends with the process above ours."""
+        """Claims the run and runs it to its end.
+
+        `show` gets the output unmasked. Without `show`, the run is stopped when our parent process
+        ends.
+        """
         store, node = self._store, self._node
         with suppress(OSError):
             write_node_file(self._node_context.home, node.name, describe(name_of(store)))
@@ -75,7 +79,7 @@ class ScriptRun:
             self._node.work_wakeup.wait(TICK_SECONDS)
 
     def _tell(self, routine: str, **facts: object) -> bool:
-        """False if the store cannot take it just now."""
+        """Calls the routine, and returns False if the store cannot take a write just now."""
         try:
             with self._store.transaction():
                 self._store.call(routine, node=self._node.name, **facts)
@@ -113,7 +117,7 @@ class ScriptRun:
         self._node.work_wakeup.wake()
 
     def _stop_as(self) -> Ending | None:
-        """Renews the lease, and says whether the run is to be stopped."""
+        """Renews the lease, and returns the ending with which to stop the run, if it must stop."""
         if self._parent not in (None, os.getppid()):
             return Ending("cancelled", "shutdown")
         if uptime() - self._renewed_at >= _RENEW_SECONDS and self._tell("renew_script_run"):

@@ -1,4 +1,4 @@
-"""`serve`: a supervisor, a worker that may get stuck on the store, and a word when it does."""
+"""`serve`: it runs the supervisor and the worker, and reports a worker that is stuck."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -24,7 +24,7 @@ _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 def default_concurrency() -> int:
-    """Most scripts sleep, so it is memory that limits them, and not the processors."""
+    """Returns how many runs fit in memory. Most scripts sleep, so the processors do not count."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for limit in _MEMORY_LIMITS:  # a container's
         with suppress(OSError, ValueError):
@@ -49,7 +49,7 @@ class Server:
         self._listener_problems, self._set_readiness = listener_problems, set_readiness
 
     def serve(self, first_lines: Iterable[str] = ()) -> None:
-        """Until SIGTERM. Then the running tasks are stopped, and recorded."""
+        """Serves until SIGTERM, and then stops the running tasks and records their ends."""
         home = self._node_context.home
         home.create()
         catalog.features()  # now, since a node in trouble may be unable to open a file

@@ -65,7 +65,7 @@ class Starts:
         self.checkouts.forget()
 
     def may_start(self, store: Store, run: Row, spec: TaskSpec, waited: float) -> bool:
-        """False while it waits for a checkout."""
+        """Returns False while the run must wait for a checkout."""
         if not self.checkouts.behind(store, run["project_id"]):
             return True
         end_pulls_of_dead_nodes(self._node_context.home, store)
@@ -75,7 +75,10 @@ class Starts:
     def start_run(
         self, store: Store, run: Row, spec: TaskSpec, file: IO[bytes], on_end: _OnEnd
     ) -> tuple[Watched, Log, Started]:
-        """The caller hands it to the supervisor. The file is the log's, unless this fails."""
+        """Starts a run, which the caller hands to the supervisor.
+
+        The returned log owns `file`. If the start fails, the caller still owns it.
+        """
         if needs_scripts_folder(spec) and not self._node_context.scripts_of(run["project_id"]):
             sentence = "no scripts folder is known: name it with --scripts"
             raise CannotStart("scripts_folder_missing", sentence)
@@ -126,7 +129,7 @@ class Starts:
         return watched, log, started
 
     def note_missing_library(self, store: Store, run: Row, log: Log) -> None:
-        """Of a run that has failed, before the store has its ending."""
+        """Records which library a failed run lacked. Call it before the ending is reported."""
         if not (missing := last_missing_module(log.tail.decode(errors="replace"))):
             return
         project_id, context = run["project_id"], self._node_context
@@ -141,7 +144,7 @@ class Starts:
                     store.call("note_missing_library", run_id=run["run_id"], **whose, **named)
 
     def forget_run(self, store: Store, run: Row, started: Started | None) -> None:
-        """Once the store has its ending."""
+        """Drops a run's tokens and records what it asked for, once the store has its ending."""
         self._hook_logs.forget(run)
         if self._script_socket:
             self._script_socket.forget(run["run_id"])
@@ -156,7 +159,7 @@ class Starts:
                 self._noted = self._noted | news if len(self._noted) < _ASKS_REMEMBERED else news
 
     def start_extra(self, store: Store, row: Row, path: Path, on_end: _OnEnd) -> Watched | None:
-        """For a row of projects_with_extra."""
+        """Starts extra.sh for a row of projects_with_extra. Returns None if it has no code."""
         project_id, socket = row["project_id"], self._script_socket
         project = self._project(store, project_id, row["secret_ref"])
         if not (script := project.run_env.hooks.get(EXTRA)):
@@ -186,7 +189,7 @@ class Starts:
         return self._watch(launch, mark, log, ended, is_exclusive=False)[0]
 
     def _project(self, store: Store, project_id: str, secret_ref: str | None) -> ProjectSandboxes:
-        """Runs that start within a second of each other share one reading."""
+        """Reads a Project's environment. Runs that start within a second share one reading."""
         if uptime() - self._projects_read_at > _READING_SECONDS:
             self._projects, self._projects_read_at = {}, uptime()
         if (project_id, secret_ref) not in self._projects:
@@ -237,6 +240,6 @@ class Starts:
 
 
 def _write_notes(streams: _Streams, notes: list[str]) -> None:
-    """Nobody reads the pipe yet, so they must not fill it."""
+    """Writes the first few notes into the log. Nobody reads the pipe yet, so it must not fill."""
     for note in notes[:_MOST_NOTES]:
         os.write(streams["stderr"], os.fsencode(f"cronledger: {note[:1000]}\n"))

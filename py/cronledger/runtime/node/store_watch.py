@@ -30,7 +30,7 @@ class PostgresWatch:
                 return
 
     def close(self) -> None:
-        """The listening ends with the connection."""
+        """Does nothing, since the listening ends with the connection."""
 
 
 class SqliteWatch:
@@ -70,7 +70,7 @@ class SqliteWatch:
         os.close(self._watch_fd)
 
     def _next_look(self) -> float:
-        """No disk takes a minute to sync."""
+        """Returns the seconds until the next look. No disk takes a minute to sync."""
         since = uptime() - self._written_at
         return max(since / 2, _FIRST_LOOK_SECONDS) if since < 60 else math.inf
 

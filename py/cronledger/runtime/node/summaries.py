@@ -14,7 +14,7 @@ class DailySummaries:
         self._minute_seen: int | None = None
 
     def step(self, store: Store, now_ms: int) -> bool:
-        """Whether it may have written. It reads once a minute, and a refusal is only said."""
+        """Queues the due summaries once a minute, and returns whether it may have written."""
         if now_ms // 60_000 == self._minute_seen:
             return False
         self._minute_seen, has_asked = now_ms // 60_000, False

@@ -39,7 +39,7 @@ class Supervisor:
         return bool(self._arriving or self._watched)
 
     def prepare(self, mark: str) -> None:
-        """Before a run is started, on the thread that starts it. The mark is in its variables."""
+        """Tells the guardian the mark of a run that this thread is about to start."""
         if not (self._guardian and self._guardian.is_alive):
             former, self._guardian = self._guardian, Guardian()
             if former:
@@ -47,7 +47,7 @@ class Supervisor:
         self._guardian.expect(mark)
 
     def forget(self, mark: str) -> None:
-        """The run has ended, or has not started. What it left in the background may live on."""
+        """Withdraws the mark of a run that has ended, so that its background processes live on."""
         if self._guardian:
             self._guardian.forget(mark)
 
@@ -61,7 +61,7 @@ class Supervisor:
             self._wakeup.wake()
 
     def watch(self, stop_all_as: Ending | None) -> float:
-        """Returns how long it may sleep, unless a child ends."""
+        """Stops and reaps the jobs, and returns how long to sleep unless a child ends."""
         was_busy = self.is_busy
         while self._arriving:
             self._watched.append(self._arriving[0])

@@ -36,7 +36,7 @@ class StepSize:
         self._longest = self._most = most
 
     def take(self, step: Callable[[int], _Result]) -> _Result:
-        """Call it with less and less while the disk is full."""
+        """Calls `step` with a smaller size each time that the disk is full."""
         while True:
             try:
                 return step(self._most)
@@ -53,14 +53,14 @@ class OldRuns:
     """One walk over the runs that ended by some time, which never comes back to one that stays."""
 
     def __init__(self, project_id: str | None, ended_by_ms: int | None) -> None:
-        """With no Project it is of all of them, and with no time each one's setting gives it."""
+        """Takes None for every Project, and None for the time that each one's setting gives."""
         self._asked = {"project_id": project_id, "ended_by_ms": ended_by_ms}
         self._after = {"after_ms": 0, "after_run_id": 0}
         self._step_size = StepSize(RUNS_IN_A_STEP)
         self.is_done = False
 
     def step(self, store: Store, routine: str, **arguments: object) -> Row:
-        """Hand the next page's runs to the routine. With none that may go, nothing is written."""
+        """Hands the next page's runs to the routine. If none may go, nothing is written."""
 
         def delete(most: int) -> Row:
             page, answer = self._page(store, most), {}
@@ -74,7 +74,7 @@ class OldRuns:
         return self._step_size.take(delete)
 
     def that_may_go(self, store: Store) -> Iterator[int]:
-        """The whole walk, with nothing deleted."""
+        """Yields the ids of all the runs that may go, and deletes nothing."""
         while not self.is_done:
             page = self._page(store, RUNS_IN_A_STEP)
             yield from (run["run_id"] for run in page if run["may_go"])
@@ -95,7 +95,7 @@ class _NothingWent(Exception):
 
 
 class OldSecrets:
-    """Versions of one Project's Envs, each base after what is built on it. Each step is audited."""
+    """Destroys versions of a Project's Envs in audited steps, each base after its dependants."""
 
     def __init__(self, operation: str, secret_refs: list[str]) -> None:
         self._operation, self._left = operation, secret_refs
@@ -106,7 +106,7 @@ class OldSecrets:
         return not self._left
 
     def step(self, actor: Actor, secret_store: SecretStore) -> list[int]:
-        """The versions that it destroyed."""
+        """Destroys the next few versions, and returns their numbers."""
 
         def destroy(most: int) -> list[int]:
             refs = self._left[:most]
@@ -136,7 +136,11 @@ class OldSecrets:
 
 
 def _copy_what_is_built_on(secret_store: SecretStore, base_refs: list[str]) -> bool:
-    """A base holds replaced values, so what stays must stop needing it. Whether any was copied."""
+    """Copies in full the versions that build on these bases.
+
+    Returns whether there was any. A base holds replaced values, so the versions that stay must stop
+    needing it.
+    """
     has_copied, listed = False, canonical_json(base_refs)
     for version in list(secret_store.store.rows("versions_built_on", secret_refs_json=listed)):
         try:
@@ -150,7 +154,7 @@ def _copy_what_is_built_on(secret_store: SecretStore, base_refs: list[str]) -> b
 
 
 def old_log_pages(home: Home, project_id: str | None, age_ms: int) -> Iterator[dict[Path, int]]:
-    """The logs that nothing has written to for so long, with their runs' ids. Some are empty."""
+    """Yields pages, perhaps empty, of the logs unchanged for `age_ms`, with their runs' ids."""
     written_by = time.time() - age_ms / 1000
     for folder in home.path.glob(f"logs/{project_id or '*'}/"):
         with os.scandir(folder) as entries:
@@ -184,7 +188,7 @@ def remove_files(paths: list[Path]) -> int:
 
 
 def release_space(store: Store, home: Home, *, has_deleted: bool) -> None:
-    """What was deleted stays so if this fails, and the store uses its room again."""
+    """Shrinks the store's file. If that fails, the store reuses the freed room itself."""
     step_size = StepSize(PAGES_IN_A_STEP)
     try:
         if has_deleted:

@@ -26,15 +26,16 @@ class Node:
         return self._signals.stopping
 
     def fail(self, failure: BaseException) -> None:
-        """Stop every run, and then raise this."""
+        """Has `run` stop every process and then raise this failure."""
         self._failure = self._failure or failure
         self._signals.stopping = True
         self._wakeup.wake()
 
     def run(self, work: Callable[[], None], look_in: Callable[[], None] = lambda: None) -> bool:
-        """Until the work and every process have ended. Returns false if the work had to be left.
+        """Runs `work` on a thread, and supervises until it and every process have ended.
 
-        `look_in` is called at least once a second, and must not wait.
+        Returns False if the work had to be abandoned. `look_in` is called at least once a second,
+        and must not wait.
         """
         is_working, leave_at = True, None
 

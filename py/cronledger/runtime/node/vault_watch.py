@@ -32,7 +32,7 @@ class VaultWatch:
         self._told: str | None = ""  # no code, so that the first look ends an older node's alert
 
     def address_of(self, store: Store, secret_ref: str) -> str:
-        """A channel's."""
+        """Returns a channel's address, from memory if Vault has given it before."""
         kept = self._addresses.get(secret_ref)
         return (kept or self._node_context.secret_store_of(store).read(secret_ref)).decode()
 
@@ -82,7 +82,7 @@ class VaultWatch:
 
 
 def _introduce_keys(secrets: SecretStore) -> None:
-    """So that whoever has this node's key may write secrets, as after an upgrade."""
+    """Presents this node's keys to the store, so that their holders may write secrets."""
     proofs = []
     # There is no key before the first secret, and a run that lacks one says so itself.
     with suppress(Refusal, OSError):

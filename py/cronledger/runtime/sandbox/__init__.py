@@ -1,1 +1,1 @@
-"""Shuts a run in: what it is given, and the fence that the kernel holds around it."""
+"""Sandboxes: what a run in one is given, and the limits that the kernel holds it to."""

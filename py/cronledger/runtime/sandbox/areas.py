@@ -67,7 +67,10 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def reach_of(paths: Iterable[str], hidden: Collection[str], access: Access = Access.READ) -> Reach:
-    """For paths that no script can change. Their links are followed, and missing ones left out."""
+    """Returns the areas of paths that no script can change, with links followed.
+
+    Missing paths are left out.
+    """
     real_paths = {path: os.path.realpath(path) for path in paths if os.path.exists(path)}
     kept: list[str] = []
     for real in sorted(set(real_paths.values())):
@@ -83,7 +86,7 @@ def reach_of(paths: Iterable[str], hidden: Collection[str], access: Access = Acc
 
 
 def without(path: str, hidden: Collection[str]) -> Iterator[str]:
-    """Landlock can only allow. So a folder with something hidden in it is taken entry by entry."""
+    """Yields the path, or its entries if something in it is hidden, since Landlock can only allow."""
     if not any(is_within(each, path) for each in hidden):
         yield path
     elif path not in hidden:
@@ -104,7 +107,7 @@ def system_reach(hidden: frozenset[str]) -> Reach:
 
 @cache
 def installations() -> tuple[str, ...]:
-    """The folders of the interpreters and of cronledger itself, which may be under /root."""
+    """Returns the folders of the interpreters and of cronledger itself, which may be in /root."""
     # bin/task imports the package from the folder that holds it.
     prefixes, folders = {sys.prefix, sys.base_prefix}, {str(LAUNCHER.parents[3])}
     for program in filter(None, map(shutil.which, _PROGRAMS)):

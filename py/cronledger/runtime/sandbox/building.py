@@ -1,4 +1,4 @@
-"""From a sandbox's name and grants to its fence, its private folder and its variables."""
+"""Builds a sandbox's fence, private folder and variables from its name and its grants."""
 
 import errno
 import os
@@ -75,7 +75,7 @@ class Sandbox:
     def environment(
         self, run_env: RunEnvironment, envs: Mapping[str, str], access: Mapping[str, str]
     ) -> RunEnvironment:
-        """With these Envs, and no more of the node's variables than every script needs.
+        """Returns the environment inside: these Envs, and the node's variables that all scripts need.
 
         `access` has the variables through which it may call its node.
         """
@@ -97,7 +97,7 @@ class Sandbox:
 
 
 def is_withheld(path: str, own_files: Collection[str], home: Home) -> bool:
-    """Whether no grant can open it. Of the home, only the Projects' data folders can be opened."""
+    """Returns whether no grant can open the path. In the home, only data folders can be granted."""
     real_home = os.path.realpath(home.path)
     spared = {real_home} if path.startswith(f"{real_home}/files/") else set()
     return any(is_within(path, each) for each in own_files if each not in spared)
@@ -106,7 +106,7 @@ def is_withheld(path: str, own_files: Collection[str], home: Home) -> bool:
 def build_sandbox(
     site: Site, name: str, contents: Contents, paths: Mapping[str, bool], sockets: Collection[str]
 ) -> Sandbox:
-    """`paths` are those that were granted, each with whether it may be written."""
+    """Builds a sandbox. `paths` are the granted ones, each with whether it may be written."""
     base = os.path.realpath(site.libraries.parent.parent)
     layers = layers_for([base, str(site.scripts)], store_is_on_a_socket=site.store_is_on_a_socket)
     try:
@@ -179,7 +179,10 @@ class _Builder:
                 self._take_library(parts_of(above, name))
 
     def _take_checkouts(self, paths: Mapping[str, bool]) -> list[Area]:
-        """Returns those to mount in its own data folder, since `find -type d` passes a link by."""
+        """Adds the sandbox's checkouts, and returns those to mount in its own data folder.
+
+        A link would not do there, since `find -type d` skips links.
+        """
         site, mounts = self._site, []
         if site.is_sandboxed and site.shares_its_folders:  # they are the first Project's
             return []
@@ -224,7 +227,10 @@ class _Builder:
             put(self._among_scripts, parts, real)
 
     def _take_the_projects_folders(self) -> None:
-        """It writes only the scripts and the logs, since the node itself reads the others."""
+        """Adds the Project's folders.
+
+        Only scripts and logs are writable: the node reads the rest.
+        """
         site, scripts = self._site, str(self._scripts_path)
         self._in_data["scripts"] = scripts
         if site.shares_its_folders:
@@ -261,7 +267,7 @@ class _Builder:
         return site.run_as.pw_gid if site.run_as else None
 
     def _granted(self, paths: Mapping[str, bool]) -> Reach:
-        """One in the data folder is also found by the variable that names its folder there."""
+        """Returns the granted paths' areas, and links those in the data folder into its own."""
         data, reach = os.path.realpath(self._site.folders["dir_data"]), Reach()
         for path, is_writable in paths.items():
             if os.path.realpath(path) != path:  # a script may have made a part of it a link
@@ -295,7 +301,7 @@ class _Builder:
                 raise Refusal("sandbox_unavailable", cause=cause) from None
 
     def _private_folder(self) -> tuple[Path, Area]:
-        """It lasts, beside the libraries. On a read-only disk it lasts as long as the node."""
+        """Makes the private folder beside the libraries, or a temporary one on a read-only disk."""
         try:
             return self._private_folder_in(self._site.libraries.parent)
         except OSError as error:
@@ -340,7 +346,7 @@ class _Builder:
 
 
 def _links_from_the_panels_paths(reach: Reach, private: Path) -> Reach:
-    """Scripts spell out /ql/data and /ql/shell. Where the data really is there, that stays."""
+    """Returns links for /ql/data and /ql/shell, which scripts spell out, unless those are real."""
     taken = [*(area.path for area in reach.areas), *(path for path, _ in reach.links)]
     free = (
         top

@@ -9,7 +9,7 @@ from cronledger.runtime.sandbox.users import close_to_others
 
 
 def let_through(checkout: Checkout) -> None:
-    """Other users may pass the folders above this checkout."""
+    """Lets other users pass through the folders above this checkout."""
     for depth in range(1, len(checkout.parts)):
         with checkout.root.opened(*checkout.parts[:depth]) as folder:
             if not (mode := stat.S_IMODE(os.fstat(folder).st_mode)) & stat.S_IXOTH:
@@ -17,7 +17,7 @@ def let_through(checkout: Checkout) -> None:
 
 
 def open_to(checkout: Checkout, user: int | None, group: int | None) -> None:
-    """Where only modes hold, it is closed to others. So it gets this owner, and this reader."""
+    """Gives a checkout this owner and this reading group, and closes it to other users."""
     *way, name = checkout.parts
     with checkout.root.opened(*way) as folder:
         entry = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -39,7 +39,7 @@ def open_to(checkout: Checkout, user: int | None, group: int | None) -> None:
 def folders_to_close(
     root: CheckoutRoot, data_folders: Iterable[str], places: Iterable[str]
 ) -> dict[str, set[str]]:
-    """Each folder that holds checkouts, with the names in it that must stay passable."""
+    """Returns each folder that holds checkouts, with the names in it that must stay passable."""
     paths = (f"{top}/{kind}" for top in (*data_folders, root.path) for kind in (FOLDERS, FILES))
     left_open: dict[str, set[str]] = {
         os.path.realpath(path): set()

@@ -36,7 +36,7 @@ class _Job(NamedTuple):
 def checkouts_behind(
     node_context: NodeContext, store: Store, project_id: str
 ) -> dict[Checkout, Row]:
-    """The checkouts that the disk does not have as the view `checkouts` says, with their rows."""
+    """Returns the checkouts that differ from what the view `checkouts` says, with their rows."""
     if not (rows := list(store.rows("checkouts", project_id=project_id))):
         return {}
     behind, root = {}, node_context.checkout_root(project_id)
@@ -67,7 +67,7 @@ class CheckoutWatch:
         self._in_order_at.clear()
 
     def behind(self, store: Store, project_id: str) -> dict[Checkout, Row]:
-        """It also starts to bring them up."""
+        """Returns the Project's outdated checkouts, and starts a child process to update them."""
         if uptime() < self._in_order_at.get(project_id, -_READING_SECONDS) + _READING_SECONDS:
             return {}
         self.reap()
@@ -86,7 +86,7 @@ class CheckoutWatch:
         sandbox: str | None,
         waited: float,
     ) -> bool:
-        """False while it has to wait. It is refused if waiting will not help."""
+        """Returns False while the run has to wait, and refuses it if waiting will not help."""
         behind, job = self.behind(store, project.project_id), self._jobs.get(project.project_id)
         for checkout, row in behind.items():
             is_its_own = _is_own(project, spec, sandbox, row)
@@ -103,7 +103,10 @@ class CheckoutWatch:
         return True
 
     def wait(self, store: Store, project: ProjectSandboxes, spec: TaskSpec, sandbox: str) -> None:
-        """For a `task` inside a run. Not for long: it may be in a hook of the pull it waits for."""
+        """Waits for the checkout of a `task` inside a run.
+
+        The wait is short, since the caller may be a hook of the very pull that it waits for.
+        """
         since = uptime()
         while not self.may_start(store, project, spec, sandbox, uptime() - since):
             if uptime() - since > _OTHERS_WAIT_SECONDS:
@@ -113,7 +116,7 @@ class CheckoutWatch:
     def notes(
         self, store: Store, project: ProjectSandboxes, spec: TaskSpec, sandbox: str | None
     ) -> list[str]:
-        """For the log of a run that starts all the same. Outside a sandbox it may read any."""
+        """Returns notes on outdated checkouts, for the log of a run that starts all the same."""
         notes, is_outside = [], sandbox in (None, PROJECT_SANDBOX)
         for checkout, row in self.behind(store, project.project_id).items():
             is_its_own = _is_own(project, spec, sandbox, row)
@@ -141,7 +144,10 @@ class CheckoutWatch:
             job.process.terminate()
 
     def _start_job(self, project_id: str, rows: list[Row]) -> None:
-        """One that has failed is tried again now and then, and no run waits for that."""
+        """Starts a child process to update the checkouts.
+
+        After a failure it tries again now and then, and no run waits for that.
+        """
         keys, before = {(row["place"], row["commit_id"]) for row in rows}, self._tried_at
         tried = {key: at for key, at in before.get(project_id, {}).items() if key in keys}
         self._tried_at[project_id], start = tried, self._node_context.start_child_job
@@ -156,7 +162,7 @@ class CheckoutWatch:
 
 
 def _is_own(project: ProjectSandboxes, spec: TaskSpec, sandbox: str | None, row: Row) -> bool:
-    """Whether the task plainly uses that checkout. A line with `ql` does not: it is the cure."""
+    """Returns whether the task plainly uses that checkout. A line with `ql` updates it instead."""
     invocation, place = spec.invocation, row["place"]
     text = " ".join([invocation.command, *invocation.args, spec.work_dir or ""])
     if "ql" in text.split():

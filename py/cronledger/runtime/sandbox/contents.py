@@ -20,7 +20,7 @@ _NOT_OF_THE_SCRIPTS = ("node_modules", "__pycache__", ".git")
 
 
 class Contents(NamedTuple):
-    """Each is a path among the scripts."""
+    """The paths among the scripts that a sandbox has."""
 
     folders: Sequence[str] = ()
     copied: Sequence[str] = ()  # files, or folders with all their files
@@ -34,7 +34,7 @@ def contents_of_places(places: Iterable[Row], sandbox: str) -> Contents:
 
 
 def contents_of_task(spec: TaskSpec, scripts: Path) -> Contents:
-    """Copies, since a task that is in no sandbox may run the originals."""
+    """Returns what a task's sandbox gets: copies, since another task may run the originals."""
     line = " ".join([spec.invocation.command, *spec.invocation.args])
     words = [spec.invocation.command, *spec.invocation.args, *re.split(r"""[\s'";&|()<>]+""", line)]
     named = [word for word in words if word.endswith(SCRIPT_SUFFIXES)]
@@ -46,7 +46,7 @@ def contents_of_task(spec: TaskSpec, scripts: Path) -> Contents:
 
 
 def files_in(scripts: Folder, path: str) -> Iterator[tuple[list[str], os.stat_result]]:
-    """The file at the path, or those in the folder. Links and libraries are left out."""
+    """Yields the file at the path, or those in the folder. Links and libraries are left out."""
     *above, name = parts_of(path)
     with suppress(FileNotFoundError, NotADirectoryError, Refusal), scripts.opened(above) as parent:
         found = os.lstat(name, dir_fd=parent)

@@ -38,7 +38,7 @@ _SET_BY_A_HOOK = re.compile(
 
 class Grants:
     def __init__(self, rows: Iterable[Row], key: GrantKey | None) -> None:
-        """The rows are those of one holder in current_grants."""
+        """Takes the rows of one holder in current_grants."""
         self._key = key
         self._judged: set[str] = set()
         self.by_hand: dict[str, bool] = {}  # names and patterns, granted or revoked
@@ -63,7 +63,10 @@ class Grants:
                 self.by_mention.add(name)
 
     def set_by_hand(self, name: str) -> bool | None:
-        """A person's word on the name itself outranks a pattern, and a longer pattern a shorter."""
+        """Returns whether a person granted or revoked the name, or None if nobody did.
+
+        The name itself outranks a pattern, and a longer pattern a shorter one.
+        """
         if name in self.by_hand:
             return self.by_hand[name]
         fitting = [pattern for pattern in self._patterns if fnmatchcase(name, pattern)]
@@ -79,12 +82,12 @@ class Grants:
         }
 
     def lacks(self, name: str) -> bool:
-        """It is withheld, and no person has said that it should be."""
+        """Returns whether the name is withheld although no person has revoked it."""
         return name not in self.by_mention and self.set_by_hand(name) is None
 
 
 def grants_of(secret_store: SecretStore, project: Row, holder: str) -> Grants:
-    """`project` is a row of project_sandboxes."""
+    """Reads a holder's grants. `project` is a row of project_sandboxes."""
     asked = {"project_id": project["project_id"], "holder": holder}
     rows = list(secret_store.store.rows("grants_of_holder", **asked))
     has_names = any(row["sealed_name"] for row in rows)
@@ -100,13 +103,13 @@ def can_be_granted(name: str) -> bool:
 
 
 def names_set_by(text: str) -> set[str]:
-    """The variables to which config.sh or a hook plainly gives a value."""
+    """Returns the variables to which config.sh or a hook plainly gives a value."""
     code = (line for line in text.split("\n") if not line.lstrip().startswith(("#", "//")))
     return {"".join(groups) for groups in _SET_BY_A_HOOK.findall("\n".join(code))}
 
 
 def names_to_judge(env_names: Iterable[str], hooks: Mapping[str, str]) -> set[str]:
-    """All that a Project has to grant."""
+    """Returns the names of all the variables that a Project can grant."""
     names = set(env_names).union(*(names_set_by(hooks[name]) for name in hooks if name != EXTRA))
     return {name for name in names if can_be_granted(name) and not _FOR_EVERYONE.fullmatch(name)}
 
@@ -114,7 +117,7 @@ def names_to_judge(env_names: Iterable[str], hooks: Mapping[str, str]) -> set[st
 def note_asks(
     secret_store: SecretStore, project_id: str, asker: str, asks: Mapping[str, bool]
 ) -> None:
-    """Each name has whether it was withheld."""
+    """Records the names that a script has read, each with whether it was withheld."""
     store = secret_store.store
     if key := GrantKey.of(secret_store, store.recall("project_sandboxes", project_id=project_id)):
         listed = [[key.digest(name), asks[name], key.seal(name)] for name in asks]
@@ -125,5 +128,5 @@ def note_asks(
 
 
 def option_for(holder: str) -> str:
-    """How `env grant` names a sandbox."""
+    """Returns the option by which `env grant` names a sandbox."""
     return "--" + holder.replace("/", " ")

@@ -26,7 +26,7 @@ TRUNCATION_SINCE, SOCKETS_SINCE = 3, 9
 
 
 def version() -> int:
-    """0 where the kernel lacks it, or refuses it."""
+    """Returns Landlock's version, or 0 where the kernel lacks it or refuses it."""
     try:
         return syscall(_CREATE_RULESET, 0, 0, _ASK_VERSION)
     except OSError:
@@ -34,7 +34,7 @@ def version() -> int:
 
 
 def restrict(version: int, allowed: Iterable[tuple[int, Access]]) -> None:
-    """To the files and folders of these descriptors."""
+    """Confines this process to the files and folders of these descriptors."""
     handled = sum(rights for since, rights in _RIGHTS_SINCE.items() if since <= version)
     scoped = _SIGNALS_AND_ABSTRACT_SOCKETS if version >= _SCOPES_SINCE else 0
     wanted = ctypes.create_string_buffer(struct.pack("=QQQ", handled, 0, scoped), 24)

@@ -54,7 +54,7 @@ class Launcher:
         masker: Masker | None = None,
         for_hooks: Mapping[str, str] | None = None,
     ) -> Started:
-        """The variables `for_hooks` stay outside of a script's sandbox."""
+        """Starts a process in the sandbox where it belongs, if any. `for_hooks` stays outside."""
         if placement.label == "none":
             run_env = replace(run_env, places=[])
         elif placement.sandbox in (None, PROJECT_SANDBOX):

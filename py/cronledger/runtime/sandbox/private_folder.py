@@ -15,7 +15,7 @@ from cronledger.runtime.launch.panel_folders import IN_DATA, IN_ROOT, SOURCED, w
 
 
 class Copy(NamedTuple):
-    """Of a file that the sandbox cannot have where it is, such as a script among the owner's."""
+    """A file to copy in, such as a script among the owner's, which the sandbox cannot reach."""
 
     source: Folder
     parts: Sequence[str]
@@ -94,7 +94,7 @@ def _link(folder: int, name: str, found: os.DirEntry[str] | None, target: str) -
 
 
 def _copy(folder: int, name: str, found: os.DirEntry[str] | None, copy: Copy) -> None:
-    """Only if the source has changed since: the copy may be a cache that the script has renewed."""
+    """Copies a file if its source is newer. The copy may be a cache that the script has renewed."""
     if found and found.stat(follow_symlinks=False).st_mtime_ns // 10**6 > copy.changed_at_ms:
         return
     draft = f"{DRAFT_PREFIX}{secrets.token_hex(8)}"

@@ -83,18 +83,18 @@ class ProjectSandboxes:
         self._site: Site | None = None
 
     def paths_of(self, place: str, *, is_file: bool) -> list[str]:
-        """Where a stranger's code lies: among the scripts, and in its checkout."""
+        """Returns where a place's pulled code lies: among the scripts, and in its checkout."""
         return [f"{self._scripts}/{place}", self._checkouts.checkout(place, is_file=is_file).path]
 
     def sandbox_at(self, place: str) -> str:
         return next((each["sandbox"] for each in self._places if each["place"] == place), "")
 
     def sandbox_of_script(self, spec: TaskSpec, run_env: RunEnvironment) -> str | None:
-        """By where the script really is, which a link may hide from the store."""
+        """Returns the sandbox of the script's real place, which a link may hide from the store."""
         return self._sandbox_of.get(place_started_by(spec, run_env) or "")
 
     def sandbox_run_by(self, text: str) -> str | None:
-        """For shell text that is a secret, so that the store cannot read it."""
+        """Returns the sandbox whose code a shell text runs. The store cannot read secret text."""
         shut = {each["place"]: each["sandbox"] for each in self._places if not each["is_trusted"]}
         return shut.get(place_run_by(text, shut) or "")
 
@@ -131,11 +131,11 @@ class ProjectSandboxes:
         )
 
     def read_again(self, store: Store) -> "ProjectSandboxes":
-        """For a run that has lasted, and may have added a subscription."""
+        """Returns a fresh reading, since a long run may have added a subscription."""
         return ProjectSandboxes(self._node_context, store, self.project_id, self.run_env)
 
     def outside(self, store: Store, run_env: RunEnvironment, access: Mapping[str, str]) -> Outside:
-        """`access` has the variables through which it may call its node."""
+        """Prepares to start the Project's own code. `access` has the variables to call the node."""
         if not self._project["is_sandboxed"]:
             user = self._node_context.run_as
             start = partial(Job, start_new_session=True, **(popen_options(user) if user else {}))
@@ -237,14 +237,17 @@ def own_files(secret_store: SecretStore) -> frozenset[str]:
 
 
 def folders_of(node_context: NodeContext, project_id: str) -> set[str]:
-    """Its scripts, and the data folder around them."""
+    """Returns a Project's scripts folder, and the data folder around it."""
     scripts = node_context.scripts_of(project_id)
     folders = (scripts, data_folder_of(scripts)) if scripts else ()
     return {os.path.realpath(folder) for folder in folders if folder}
 
 
 def _panels_secrets(folders: set[str]) -> set[str]:
-    """Its JWT secret and its Envs lie above its data folder, or where npm has installed it."""
+    """Returns the files with the panel's JWT secret and its Envs.
+
+    They lie above its data folder, or where npm has installed it.
+    """
     roots = {os.path.dirname(folder) for folder in folders if not folder.endswith("/scripts")}
     roots |= {f"{top}/lib/node_modules/@whyour/qinglong" for top in ("/usr", *installations())}
     paths = (f"{root}/{name}" for root in roots for name in (".env", "shell/preload"))
@@ -252,7 +255,7 @@ def _panels_secrets(folders: set[str]) -> set[str]:
 
 
 def shares_its_folders(node_context: NodeContext, project_id: str, first_project_id: str) -> bool:
-    """With the first Project, as every Project does under --scripts."""
+    """Returns whether a Project shares folders with the first one, as all do under --scripts."""
     return project_id != first_project_id and any(
         is_within(ours, theirs) or is_within(theirs, ours)
         for ours in folders_of(node_context, project_id)

@@ -38,7 +38,10 @@ _STOPPED = ("cancelled", "lost")
 
 
 class StagedJob:
-    """It is watched like a Job. Each later stage is started on a thread, since that may wait."""
+    """Runs jobs in turn, and is watched like one.
+
+    A thread starts each later job, as that may wait.
+    """
 
     def __init__(self, stages: Stages) -> None:
         self._stages, self._job = stages, next(stages)
@@ -122,7 +125,7 @@ class SandboxedRun:
         return ending
 
     def _gather(self, owners: TaskSpec) -> Generator[Job, Ending, tuple[dict[str, str], Ending]]:
-        """The variables as the hooks leave them. There are none if a hook has ended the task."""
+        """Runs the hooks, and returns the variables that they leave: none if one ended the task."""
         outside = self.outside
         names = {name for text in outside.hooks.values() for name in names_set_by(text)}
         if not (launch := hooks_before(owners, outside, names)):
@@ -160,7 +163,7 @@ class SandboxedRun:
         return ending
 
     def _sorted(self, gathered: dict[str, str]) -> tuple[dict[str, str], set[str]]:
-        """What crosses, and the names of the Project's that do not."""
+        """Returns the variables that the script gets, and the Project's names that are withheld."""
         meant = self._meant_for_this_task()
         given, withheld = {}, set()
         for name, value in gathered.items():
@@ -179,7 +182,7 @@ class SandboxedRun:
         return given, withheld
 
     def _meant_for_this_task(self) -> set[str]:
-        """What its owner sets in its own hook, or names after `desi` or `conc`."""
+        """Returns the names that the owner sets in the task's own hook, or puts after `desi` or `conc`."""
         if self.is_by_a_script:
             return set()
         named = _account_variables(self.spec.invocation)
@@ -192,7 +195,10 @@ class SandboxedRun:
 
 
 def _account_variables(invocation: Invocation) -> set[str]:
-    """Only whole words of the line count, since a stranger chooses the names of pulled files."""
+    """Returns the variables named after `desi` or `conc`.
+
+    Only whole words of the line count, since a stranger chooses the names of pulled files.
+    """
     if invocation.kind != "shell":
         return {invocation.account_variable or ""}
     words = shlex.shlex(invocation.command, posix=True, punctuation_chars=True)

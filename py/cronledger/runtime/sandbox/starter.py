@@ -94,7 +94,7 @@ class Starter:
     def _start(
         self, caller: Caller, request: bytes, streams: tuple[int, ...], asks: dict[str, bool]
     ) -> tuple[str, StagedJob]:
-        """The caller chooses the variables and the hooks, which are its own. We choose the rest."""
+        """Starts the script. The caller chooses the variables and the hooks, and we the rest."""
         asked, ours = json.loads(request), caller.outside.run_env
         spec = TaskSpec.from_json(asked["spec"])
         run_env = replace(RunEnvironment(**asked["run_env"]), scripts=ours.scripts, data=ours.data)
@@ -115,7 +115,7 @@ class Starter:
 
 
 def _watch(job: StagedJob, connection: socket.socket) -> Ending:
-    """The caller stops the script by closing its end, as its death does too."""
+    """Waits for the job's end. It stops the job if the caller closes the connection or dies."""
     guardian, hang_up, pause = Guardian(), select.poll(), 0.002
     hang_up.register(connection, select.POLLIN)
     try:

@@ -32,7 +32,10 @@ _Step = tuple[int, int, int, int]
 
 
 def forbid() -> None:
-    """For this process and its children. On a processor that is not listed, nothing starts."""
+    """Installs the filter for this process and its children.
+
+    On a processor that is not listed, nothing starts.
+    """
     steps = [_step(_LOAD, _ARCHITECTURE)]
     for architecture, (truncates, opens) in _CALLS.items():
         steps += _when(architecture, _rules(truncates, opens))

@@ -20,7 +20,7 @@ _NO_LINK_NO_WAIT = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def user_id_of(home: Home, project_id: str, sandbox: str) -> int:
-    """It is drawn by chance, so that two homes on one machine seldom share one."""
+    """Returns the sandbox's user id. It is drawn at random, so that two homes seldom share one."""
     name = f"{project_id}/{sandbox}"
     if user_id := _known(home).get(name):
         return user_id
@@ -49,7 +49,7 @@ def _is_an_account(number: int) -> bool:
 
 
 def give(folder: int, user_id: int, group_id: int | None, spared: Collection[str] = ()) -> None:
-    """The folder with all that is in it, or else what was put at its top since the last time.
+    """Gives the user a folder with all that is in it, or later what is new at its top.
 
     The group is that of the owner's code, which goes on writing there.
     """
@@ -81,14 +81,14 @@ def _give_entry(descriptor: int, user_id: int, group_id: int | None) -> None:
 
 
 def _own(descriptor: int, user_id: int, group_id: int | None) -> None:
-    """Root could write it whatever its mode, so its new owner must be able to."""
+    """Gives a file to the user, and makes it writable, as it was for root whatever its mode."""
     os.fchown(descriptor, user_id, -1 if group_id is None else group_id)
     mode = os.fstat(descriptor).st_mode & 0o777 | stat.S_IRUSR | stat.S_IWUSR
     os.fchmod(descriptor, mode if group_id is None else mode | (mode & stat.S_IRWXU) >> 3)
 
 
 def close_to_others(path: str, left_open: Collection[str], owners: tuple[int, int] | None) -> None:
-    """Where a user id is all that holds, only modes keep a script out of the panel's files.
+    """Takes other users' rights to a folder's entries away, where only modes confine a script.
 
     `owners` are the user and group of --run-as, who keep the access that they had.
     """

@@ -23,7 +23,7 @@ _STREAMS = {
 
 
 def leave_shared_mounts() -> None:
-    """Areas must be opened after this, or they could not be mounted."""
+    """Enters a mount namespace of our own. Only areas that are opened afterwards can be mounted."""
     user, group = os.geteuid(), os.getegid()
     checked(libc.unshare(_NEW_MOUNTS | (_NEW_USERS if user else 0)))
     if user:
@@ -40,10 +40,10 @@ def enter(
     *,
     is_held: bool = False,
 ) -> None:
-    """Each descriptor appears at its area's path. `files` are made, with those texts.
+    """Makes a new root with each descriptor at its area's path, and with `files` and `links`.
 
-    If other layers hold the process, no area needs the further call that makes it read-only,
-    unless it lies in a writable one, such as /tmp: Landlock's rights reach all that is below.
+    If other layers hold the process, no area needs the further call that makes it read-only, unless
+    it lies in a writable one, such as /tmp: Landlock's rights reach all that is below.
     """
     umask = os.umask(0)
     _mount("sandbox", _BUILT_AT, "tmpfs", _NO_SUID | _NO_DEVICES, "mode=755,size=64m")
@@ -71,7 +71,7 @@ def enter(
 
 
 class _Tree:
-    """It follows no link, since a part of it is the sandbox's /tmp."""
+    """Builds the new root. It follows no link, since a part of it is the sandbox's /tmp."""
 
     def __init__(self, root: int) -> None:
         self._folders = {"/": root}
@@ -104,7 +104,7 @@ class _Tree:
             _mount(None, f"/proc/self/fd/{mounted}", None, _REMOUNT | _BIND | _READ_ONLY | kept)
 
     def show_processes(self) -> None:
-        """Only its own user's, where we may mount a new /proc."""
+        """Mounts a /proc with only this user's processes, or else the machine's own."""
         point = f"/proc/self/fd/{self.folder('/proc')}"
         try:
             _mount("proc", point, "proc", _NO_SUID | _NO_DEVICES | _NO_EXEC, "hidepid=invisible")

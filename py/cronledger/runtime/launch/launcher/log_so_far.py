@@ -13,7 +13,7 @@ LOG_PATH, LOG_START = "TASK_LOG_PATH", "TASK_LOG_START"  # its name, and where t
 
 
 def _ask(start: str) -> Iterator[bytes]:
-    """The answer is a line with the size of the log's file, and then the text from `start`."""
+    """Yields the node's answer: a line with the size of the log, and then the text from `start`."""
     with socket.socket(socket.AF_UNIX) as node, node.makefile("rb") as answer:
         node.connect(os.environ[LOG_SOCKET])
         node.sendall(f"{os.environ[LOG_TOKEN]} {start}".encode())

@@ -46,7 +46,7 @@ def console(title: str, content: str, **_: object) -> None:
 
 
 def _send_once(title: str, content: str, **kwargs: object) -> None:
-    """A script may call the function of each service in turn, and means one message."""
+    """Sends a message unless it was just sent, since a script may call each service in turn."""
     if _last_message != (title, content):
         _hand_to_the_node(title, content, {**push_config, **kwargs})
 
@@ -62,7 +62,7 @@ def add_notify_function() -> list[Callable[[str, str], None]]:
 
 
 def one() -> str:
-    """The panel's fetches a quotation from the internet. We add none."""
+    """Returns no quotation. The panel's function fetches one from the internet."""
     return ""
 
 

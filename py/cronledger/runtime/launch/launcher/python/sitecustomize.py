@@ -1,4 +1,4 @@
-"""Loaded by every Python that a task starts. Each variable is for the first one alone.
+"""Every Python that a task starts loads this. Only the first acts on each TASK_ variable.
 
 That may be any Python 3, without cronledger, and it should start quickly: import little.
 """
@@ -25,7 +25,7 @@ def _receive_long_variables(path: str) -> None:
 
 
 def _add_libraries(folder: str, built_for: str) -> None:
-    """They outrank the system's packages. A venv, or another version of Python, keeps its own."""
+    """Puts the libraries before the system's packages, except in a venv or another version."""
     version, _, prefix = built_for.partition(" ")
     is_a_venv = sys.prefix != getattr(sys, "real_prefix", sys.base_prefix)
     if built_for and (
@@ -40,14 +40,14 @@ def _add_libraries(folder: str, built_for: str) -> None:
 
 
 def _tell_whose_module_is_missing() -> None:
-    """The node knows this line, and then offers no library."""
+    """Explains a missing module at exit. The node knows this line, and then offers no library."""
     if isinstance(getattr(sys, "last_value", None), ModuleNotFoundError):
         advice = f"Install what it lacks with `{sys.executable} -m pip`."
         print("task: this Python has its own packages, not the libraries.", advice, file=sys.stderr)
 
 
 def _leave(status: int) -> None:
-    """SystemExit would be a fatal error this early."""
+    """Ends the process. SystemExit would be a fatal error this early."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
@@ -85,7 +85,7 @@ def _choose_accounts(mode: str, name: str, *ranges: str) -> None:
 
 
 def _note_asks(path: str) -> None:
-    """So that the owner can see who uses a variable, and what a script in a sandbox lacks."""
+    """Records which variables the script reads, so that the owner sees what it uses and lacks."""
     try:
         if not os.readlink(path).startswith("/memfd:TASK_ASKED"):
             return
@@ -119,7 +119,7 @@ def _append(path: str, name: str) -> None:
 
 
 def _name_the_user() -> None:
-    """A sandbox's user id may have no line in /etc/passwd."""
+    """Makes getpwuid know the sandbox's user id, which may have no line in /etc/passwd."""
     import pwd
 
     user, look_up = os.getuid(), pwd.getpwuid
@@ -136,7 +136,7 @@ class _Qlapi:
 
 
 class _NotifyFinder:
-    """It is asked last, so any notify.py on the script's path wins."""
+    """Finds the module `notify`. It is asked last, so any notify.py on the script's path wins."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> object:
         return __import__("task_notify").spec_of_nearest() if name == "notify" else None

@@ -10,7 +10,7 @@ _OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "notifiers")
 
 
 def spec_of_nearest() -> object:
-    """For an import that has found none: the nearest above the script, among the scripts."""
+    """Returns the spec of the nearest notify.py above the script, or else of the stand-in."""
     files = []
     if "TASK_SCRIPTS" in os.environ:
         top = os.path.realpath(os.environ["TASK_SCRIPTS"])
@@ -38,7 +38,7 @@ def load_into(module: dict[str, object]) -> None:
 
 
 def _text_of(path: str) -> bytes:
-    """A sandbox may see that a file is there, and not be let in."""
+    """Reads a file, or returns b"". A sandbox may see a file that it is not allowed to read."""
     try:
         with open(path, "rb") as file:
             return file.read()

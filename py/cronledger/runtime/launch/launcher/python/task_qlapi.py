@@ -28,7 +28,7 @@ class Client:
         return lambda argument=None: self.call(method, argument or {})
 
     def notify(self, title: str, content: str, **settings: object) -> None:
-        """Through the notifier among the scripts, or else the built-in one."""
+        """Sends a message through the notifier among the scripts, or else the built-in one."""
         own = os.environ.get("file_notify_py", "")  # noqa: SIM112
         notifier = own if os.path.isfile(own) else _BUILT_IN_NOTIFIER
         runpy.run_path(notifier)["send"](title, content, **settings)
@@ -54,7 +54,10 @@ class Client:
         return answer
 
     def _exchange(self, request: bytes) -> bytes:
-        """Scripts swap socket.socket for a proxy's, and one named email.py breaks http.client."""
+        """Sends a request on a raw socket, and returns the answer.
+
+        Scripts swap socket.socket for a proxy's, and one named email.py breaks http.client.
+        """
         connection = _socket.socket(_socket.AF_UNIX)
         try:
             connection.settimeout(_PATIENCE_SECONDS)
