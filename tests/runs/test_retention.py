@@ -11,7 +11,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.node import sweeping
+from cronledger.runtime.node import stepwise_deletion
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.retention import Retention
 from cronledger.store.base import Role
@@ -26,8 +26,8 @@ NOW = ("--older-than", "0")
 
 @pytest.fixture(autouse=True)
 def short_steps(monkeypatch):
-    monkeypatch.setattr(sweeping, "RUNS_IN_A_STEP", 7)
-    monkeypatch.setattr(sweeping, "SECRETS_IN_A_STEP", 2)
+    monkeypatch.setattr(stepwise_deletion, "RUNS_IN_A_STEP", 7)
+    monkeypatch.setattr(stepwise_deletion, "SECRETS_IN_A_STEP", 2)
 
 
 @pytest.fixture

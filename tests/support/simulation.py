@@ -67,7 +67,7 @@ class Node:
             self.store.call(routine, node=self.name, **arguments)
 
     def stay_alive(self):
-        self.scheduler.say_we_are_here(self.store, [])
+        self.scheduler.report_presence(self.store, [])
         if self.running:
             self.write("renew_leases")
 

@@ -9,7 +9,7 @@ import pytest
 
 from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.runtime import listening
-from cronledger.cli.runtime.first_start import setup_of, way_in
+from cronledger.cli.runtime.first_start import setup_lines, setup_of
 from cronledger.upkeep.first_start import FirstStart
 from cronledger.web import own_addresses
 from cronledger.web.address import Address, parse_network
@@ -30,7 +30,7 @@ def start(cli, bound=BOUND, **more):
     given = {name: env.get(name) for name in ("home", "db", "scripts")} | more
     first = FirstStart(setup_of(GlobalOptions(**given)))
     first.prepare(has_addresses=bool(bound))
-    return "\n".join(first.lines + way_in(first, bound, has_passwords=False))
+    return "\n".join(first.lines + setup_lines(first, bound, has_passwords=False))
 
 
 def token_in(said):

@@ -16,7 +16,7 @@ from cronledger.panel.left_behind import BROUGHT_BY_ADOPT
 from cronledger.panel.libraries import panel_libraries
 from cronledger.panel.reader import Panel
 from cronledger.panel.settings import CodeSetting, panel_settings
-from cronledger.runtime.node.sweeping import OldRuns
+from cronledger.runtime.node.stepwise_deletion import OldRuns
 from cronledger.scripts.hooks import hook_history, keep_hooks, stored_hooks
 from cronledger.scripts.libraries.listing import add_libraries, never_listed
 from cronledger.scripts.libraries.names import Library

@@ -17,7 +17,7 @@ from cronledger.panel.source import PanelLocation
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.runtime.launch.stand_ins import NOTIFIERS, withdraw_stand_ins
-from cronledger.runtime.sandbox.users import give
+from cronledger.runtime.sandbox.users import give_folder
 from cronledger.scripts.data_folder import is_unused
 from cronledger.upkeep.project_files import BESIDE_SCRIPTS, NOT_OF_THE_DATA
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
@@ -169,7 +169,7 @@ def _keep(unpacking: Unpacking) -> list[Path]:
     if os.geteuid() == 0 and (user_id := unpacking.folder.stat().st_uid):
         draft = os.open(unpacking.drafted(PurePosixPath()), os.O_RDONLY | os.O_NOFOLLOW)
         try:
-            give(draft, user_id, None)
+            give_folder(draft, user_id, None)
         finally:
             os.close(draft)
     unpacking.keep()

@@ -7,7 +7,7 @@ from functools import partial
 from cronledger.keys.secret_store import SecretStore, parsed_ref
 from cronledger.model.notices import give_notice
 from cronledger.runtime.node.disk_reserve import with_room
-from cronledger.runtime.node.sweeping import (
+from cronledger.runtime.node.stepwise_deletion import (
     PAUSE_SECONDS,
     OldSecrets,
     release_space,

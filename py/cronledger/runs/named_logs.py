@@ -58,7 +58,7 @@ class NamedLogs:
         ]
 
     def by_folder(self) -> Iterator[tuple[str, list[LogOnDisk]]]:
-        """Yields each folder's newest logs on this machine, with a few folders in memory at once."""
+        """Yields each folder's newest logs on this machine, reading a few folders at once."""
         project_id = self._actor.project_id
         folders = sorted(self._tasks_by_folder().items())
         for start in range(0, len(folders), _FOLDERS_AT_ONCE):

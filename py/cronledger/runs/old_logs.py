@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cronledger.model.scripts import data_folder_of
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.node.sweeping import old_log_pages, remove_files
+from cronledger.runtime.node.stepwise_deletion import old_log_pages, remove_files
 from cronledger.store.policy import Actor
 
 _DAY_SECONDS = 86_400

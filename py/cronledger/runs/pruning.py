@@ -7,7 +7,7 @@ from functools import partial
 from cronledger.keys.home import Home
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node.disk_reserve import with_room
-from cronledger.runtime.node.sweeping import (
+from cronledger.runtime.node.stepwise_deletion import (
     PAUSE_SECONDS,
     OldRuns,
     old_log_pages,

@@ -101,7 +101,7 @@ def accounts_for(scripts: Scripts, secret_store: SecretStore, parts: Parts) -> l
 def words_for_account(
     scripts: Scripts, secret_store: SecretStore, parts: Parts, key: str
 ) -> list[str]:
-    """Returns the `desi` words that choose the account, or none for an empty key, which means all."""
+    """Returns the `desi` words that choose the account. An empty key means all, and needs none."""
     if not key:
         return []
     for account in accounts_for(scripts, secret_store, parts):

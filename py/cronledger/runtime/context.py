@@ -1,18 +1,18 @@
 """What a node is given by the command that starts it."""
 
 import pwd
-import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.specs import TaskSpec
+from cronledger.runtime.launch.captured_job import StartChildJob
 from cronledger.runtime.launch.checkout_paths import CheckoutRoot, checkout_root
 from cronledger.runtime.launch.script_socket import Answerer
-from cronledger.store.base import Row, Store
+from cronledger.store.base import Store
 from cronledger.store.policy import Actor
 
 NODE = "cronledger/serve"  # the subject of what a node does by itself
@@ -42,9 +42,9 @@ class NodeContext(NamedTuple):
     secret_store_of: Callable[[Store], SecretStore]
     scripts_of: Callable[[str], Path | None]  # by Project
     run_as: pwd.struct_passwd | None = None
-    answer_scripts: Answerer | None = None  # without it, they have no QLAPI
-    # Starts a process of our own on a pull or a task's `ql`, with its output going there.
-    start_child_job: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
+    answer_scripts: Answerer | None = None  # without it, scripts have no QLAPI
+    # Starts a process of our own on a job such as a pull, with its output going to the file.
+    start_child_job: StartChildJob | None = None
     # Makes a Project's token files ready for its tasks, in the folders that its variables name.
     hand_over_tokens: Callable[[str, Mapping[str, str]], None] | None = None
     judge_grants: Judge = lambda *_, **__: None

@@ -11,9 +11,8 @@ from cronledger.keys.kept_secrets import put_secret
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.context import NODE
-from cronledger.runtime.sandbox.building import is_withheld
 from cronledger.runtime.sandbox.grants import can_be_granted
-from cronledger.runtime.sandbox.project import own_files
+from cronledger.runtime.sandbox.project_layout import is_withheld, own_files
 from cronledger.sandboxes.read import grant_key_of
 from cronledger.store.policy import Actor, authorize, performing
 

@@ -15,7 +15,7 @@ from cronledger.model.notices import give_notice
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.runtime.launch.stand_ins import has_stand_in
-from cronledger.runtime.sandbox.users import give
+from cronledger.runtime.sandbox.users import give_folder
 
 _MOVED_OUT = "cronledger-data-"  # begins the name of the folder that then holds the data folder
 
@@ -188,7 +188,7 @@ def _hand_over(scripts: Path, account: pwd.struct_passwd) -> None:
     """The data folder itself stays ours, so that no task can swap a folder in it for a link."""
     data = os.open(scripts.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        give(data, account.pw_uid, None, spared=[".cronledger"])
+        give_folder(data, account.pw_uid, None, spared=[".cronledger"])
         os.fchown(data, os.geteuid(), -1)
         os.fchmod(data, 0o711)
     finally:

@@ -9,7 +9,7 @@ from cronledger.model.line_ends import runnable
 from cronledger.model.text import printable
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.panel_folders import config_folder
-from cronledger.runtime.sandbox.project import shares_its_folders
+from cronledger.runtime.sandbox.project_layout import shares_its_folders
 from cronledger.scripts.recording import HELD, Recorder, Text, file_change, times_in_runs
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize

@@ -8,7 +8,7 @@ from cronledger.keys.home import Home
 from cronledger.model.errors.refusal import Refusal, as_refusal, refusal_for_os_error
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.logs import open_log
-from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
+from cronledger.runtime.node.node_files import living_node, note_store
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
@@ -44,7 +44,7 @@ def pull(
     has_ended = False
     # If the store cannot be told of the end, as on a full disk, the file stays as a dead node's.
     with living_node(node_context.home, lambda: bool(attempt) and not has_ended) as node:
-        write_node_file(node_context.home, node, describe(name_of(store)))
+        note_store(node_context.home, node, store)
         with store.transaction():
             attempt = store.call(
                 "begin_pull",

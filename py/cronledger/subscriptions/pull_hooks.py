@@ -13,11 +13,11 @@ from cronledger.runtime.launch.environment import ProjectFiles, run_environment_
 from cronledger.runtime.launch.job import Ending, Job
 from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import spec_of_shell_text
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.masking.given import Maskers
 from cronledger.runtime.sandbox.launcher import Launcher, Placement
 from cronledger.runtime.sandbox.project import ProjectSandboxes
-from cronledger.runtime.sandbox.stages import StagedJob
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
 

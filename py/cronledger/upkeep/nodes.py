@@ -22,12 +22,12 @@ def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
     for file in node_files(home, actor.store):
         name = file.path.name
         # One that is in good health, and is not in the server's list, serves another database.
-        is_ours = name in nodes or file.troubles or not actor.store.is_postgres
+        is_ours = name in nodes or file.problems or not actor.store.is_postgres
         if file.is_alive and file.joined_at_ms and is_ours:
             nodes[name] = {
                 "node": name,
                 "joined_at_ms": file.joined_at_ms,
-                "troubles": file.troubles,
+                "troubles": file.problems,
             }
     return list(nodes.values())
 

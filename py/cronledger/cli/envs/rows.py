@@ -39,7 +39,7 @@ from cronledger.model.environment import (
 )
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import print_notice
-from cronledger.runtime.launch.job import become
+from cronledger.runtime.launch.job import exec_program
 from cronledger.runtime.masking.masked_remarks import Remarks
 from cronledger.store.base import Role
 
@@ -299,6 +299,6 @@ def exec_command(options: GlobalOptions, program: str, arguments: tuple[str, ...
                 f" {MAX_VARIABLE_BYTES:,} bytes. `env get {name}` prints it."
             )
     try:
-        become([program, *arguments], environment)
+        exec_program([program, *arguments], environment)
     except OSError as error:
         raise Refusal("program_not_started", cause=error.strerror) from None

@@ -10,7 +10,7 @@ from cronledger.store.policy import Actor
 from cronledger.upkeep.nodes import notifications_wait
 
 
-def send_its_messages(options: GlobalOptions, actor: Actor, run_id: int, node: str) -> None:
+def send_run_notifications(options: GlobalOptions, actor: Actor, run_id: int, node: str) -> None:
     """Sends the run's notifications, unless a `serve` will.
 
     A failure here does not change the exit status, which is the script's.

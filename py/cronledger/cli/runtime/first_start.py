@@ -17,7 +17,7 @@ def setup_of(options: GlobalOptions) -> Setup:
     return Setup(options.home_folder, options.location, options.user, options.project_id, named)
 
 
-def way_in(start: FirstStart, bound: Sequence[Address], *, has_passwords: bool) -> list[str]:
+def setup_lines(start: FirstStart, bound: Sequence[Address], *, has_passwords: bool) -> list[str]:
     """Returns the lines that tell how to set up the console.
 
     Call it once the ports are bound, so that a `serve` which fails does not end another's link.

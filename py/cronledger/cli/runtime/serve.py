@@ -11,7 +11,7 @@ from cronledger.cli.common.node_context import (
     run_as_option,
     with_own_connections,
 )
-from cronledger.cli.runtime.first_start import setup_of, way_in
+from cronledger.cli.runtime.first_start import setup_lines, setup_of
 from cronledger.cli.runtime.listening import (
     Listener,
     gateway_of,
@@ -106,7 +106,9 @@ def serve(
         listener = listen(public, addresses, proxies)
     elif start.serves_the_console_unasked:
         listener = listen_unasked(public, proxies)
-    lines += listener.lines + way_in(start, listener.bound, has_passwords=listener.has_passwords)
+    lines += listener.lines + setup_lines(
+        start, listener.bound, has_passwords=listener.has_passwords
+    )
     server = Server(
         lambda: opened(options, Role.RUNTIME),
         gateway.node_context,

@@ -15,7 +15,7 @@ from cronledger.cli.common.global_options import (
 )
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import log_printer, print_json, say
-from cronledger.cli.runtime.ended_run import exit_status, send_its_messages
+from cronledger.cli.runtime.ended_run import exit_status, send_run_notifications
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.runs.script_runs import begin_script_run, find_script_run
 from cronledger.runtime.node.node_files import living_node
@@ -57,7 +57,7 @@ def run(options: GlobalOptions, path: str, words: tuple[str, ...], run_as: str |
         show = log_printer(from_a_thread=True)
         ScriptRun(actor.store, node_context, node, begun).carry_out(spec, show)
         ended = find_script_run(actor, begun["id"])
-        send_its_messages(options, actor, ended["run_id"], node)
+        send_run_notifications(options, actor, ended["run_id"], node)
     if options.as_json:
         print_json({key: ended[key] for key in _SHOWN})
     else:

@@ -23,7 +23,7 @@ from cronledger.cli.common.output import (
     time_column,
 )
 from cronledger.cli.common.table import print_table
-from cronledger.cli.runtime.ended_run import exit_status, send_its_messages
+from cronledger.cli.runtime.ended_run import exit_status, send_run_notifications
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.cli.tasks import bulk, edit
 from cronledger.ledger.actors import who_did
@@ -152,7 +152,7 @@ def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
             from cronledger.cli.scripts.libraries import offer_missing_library
 
             offer_missing_library(actor, node_context, ended["run_id"])
-        send_its_messages(options, actor, requested["run_id"], node)
+        send_run_notifications(options, actor, requested["run_id"], node)
     if ended["reason"] == "task_not_runnable":
         raise Refusal("task_changed_meanwhile", task_id=ended["task_id"])
     if ended["reason"] == "task_still_running":

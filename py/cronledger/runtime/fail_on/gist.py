@@ -30,7 +30,7 @@ _AMOUNT = rf"""
       | attempts?|points?|[km]b|bytes
     )(?![a-z]))
 """
-_PASSING = rf"""
+_CHANGING = rf"""
     (?<![a-z])(?:(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{{0,3}}day)?\b,?
       | {_MONTH}\ {{1,2}}\d\d?(?![\d:])(?:,?\ 20\d\d)?)
   | (?:星期|周)[一二三四五六日天]
@@ -52,7 +52,7 @@ _HOW_MANY_ARE_DEAD = r"""
   | (?<!\d)\d{1,9}+\ (?:expired|failed|invalid)
 """
 _FLAGS = re.IGNORECASE | re.VERBOSE | re.ASCII
-_PASSING_PART = re.compile(f"(?P<kept>{_ACCOUNT})|{_PASSING}|(?P<name>{_IDENTIFYING})", _FLAGS)
+_CHANGING_PART = re.compile(f"(?P<kept>{_ACCOUNT})|{_CHANGING}|(?P<name>{_IDENTIFYING})", _FLAGS)
 _ANY_NUMBER = re.compile(
     f"(?P<kept>{_ACCOUNT}|{_HOW_MANY_ARE_DEAD})|(?P<name>{_IDENTIFYING})|{_NUMBER}", _FLAGS
 )
@@ -68,7 +68,7 @@ def account_in(line: str) -> str:
 
 
 def gist_of(line: str) -> str:
-    gist = _PASSING_PART.sub(_what_stays, line)
+    gist = _CHANGING_PART.sub(_what_stays, line)
     if _NAMES_AN_ACCOUNT.search(gist):  # then its other numbers are counters, whatever their words
         gist = _ANY_NUMBER.sub(_what_stays, gist)
     return " ".join(gist.split())

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.launch.commands import CannotStart
-from cronledger.runtime.launch.family import Family
 from cronledger.runtime.launch.process import AFTER_MARK, Launch
+from cronledger.runtime.launch.process_tree import ProcessTree
 from cronledger.runtime.linux import create_memory_file
 
 Environment = dict[bytes, bytes]
@@ -43,7 +43,7 @@ class Job:
         self._after_mark: int | None = None
         self._stopped_as: Ending | None = None
         self._timed_out_as: Ending | None = None  # while the hooks after it run
-        self._starter: threading.Thread | None = None  # of those hooks
+        self._starter: threading.Thread | None = None  # starts those hooks
         self._start(launch)
 
     def _start(self, launch: Launch) -> None:
@@ -60,7 +60,7 @@ class Job:
                     self._after_mark = files.pop(AFTER_MARK)  # so that it stays open
         except OSError as error:
             raise cannot_start(error, launch) from None
-        self._family = Family(self._process.pid)
+        self._tree = ProcessTree(self._process.pid)
         self._deadline = time.monotonic() + limit / 1000 if limit else None
 
     @property
@@ -76,7 +76,7 @@ class Job:
     def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
         if not (self._stopped_as or self._starter):
             self._stopped_as, self._deadline = ending, time.monotonic() + grace
-            self._family.signal(signal.SIGTERM)
+            self._tree.signal(signal.SIGTERM)
 
     def poll(self) -> Ending | None:
         if self._starter and self._starter.is_alive():
@@ -85,10 +85,10 @@ class Job:
         if code is not None and code < 0:  # it was killed, and waits for its children no longer
             self.stop(Ending("failed"))
         # After a stop, what it started has the same grace.
-        if code is None or (self._stopped_as and self._deadline and self._family.is_alive()):
+        if code is None or (self._stopped_as and self._deadline and self._tree.is_alive()):
             if self._deadline is not None and time.monotonic() >= self._deadline:
                 if self._stopped_as:
-                    self._family.signal(signal.SIGKILL)
+                    self._tree.signal(signal.SIGKILL)
                     self._deadline = None
                 else:
                     self.stop(Ending("timed_out"))
@@ -163,7 +163,7 @@ def cannot_start(error: OSError, launch: Launch) -> CannotStart:
     return CannotStart("start_failed", f"{program} could not be started: {error.strerror}")
 
 
-def become(words: list[str] | list[bytes], environment: Environment) -> NoReturn:
+def exec_program(words: list[str] | list[bytes], environment: Environment) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvpe(words[0], words, environment)

@@ -12,7 +12,7 @@ from cronledger.model.libraries import python_package
 from cronledger.model.scripts import data_folder_of
 
 _TELL_WHICH = "import sys; print('%d.%d' % sys.version_info[:2], sys.prefix)"
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 def libraries_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
@@ -51,6 +51,6 @@ def _ask_python(program: Path, _changed_at_ns: int) -> str:
         cwd="/",
         stdin=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        timeout=_PATIENCE_SECONDS,
+        timeout=_TIMEOUT_SECONDS,
     )
     return os.fsdecode(said).strip()

@@ -32,7 +32,7 @@ IN_DATA = {
     "dir_db": "db",
     "dir_dep": "deps",
 }
-# The panel's own affairs. Here they last as long as the node.
+# The folders that the panel keeps for itself. Here they last as long as the node.
 IN_ROOT = {
     "dir_tmp": ".tmp",
     "dir_shell": "shell",
@@ -92,7 +92,7 @@ class PanelFolders:
                 folders[name] = self._made_for_tasks(data / folder)
             except OSError:  # a data folder that is mounted read-only
                 folders[name] = self._made_for_tasks(root / folder)
-        _supply(root)
+        _copy_sourced_files(root)
         return with_files(folders | checkouts)
 
     def _checkouts_elsewhere(
@@ -149,7 +149,7 @@ def with_files(folders: dict[str, Path]) -> dict[str, str]:
     return {name: str(folder) for name, folder in folders.items()} | files
 
 
-def _supply(root: Path) -> None:
+def _copy_sourced_files(root: Path) -> None:
     """Copies in the files that scripts source. Through a link, a script could write our own."""
     for path, source in SOURCED.items():
         if not os.path.lexists(root / path):

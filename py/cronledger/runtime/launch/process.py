@@ -4,7 +4,6 @@ Hooks, lines and Envs are handed over in files that exist only in memory, and ne
 """
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -15,9 +14,8 @@ from typing import Self
 from cronledger.model.environment import is_too_long_for_exec
 from cronledger.model.hooks import CONFIG
 from cronledger.model.line_ends import with_line_feeds
-from cronledger.model.scripts import place_of, with_data_folder, with_panels_folders, work_folder
+from cronledger.model.scripts import with_data_folder, with_panels_folders, work_folder
 from cronledger.model.shell.task_line import (
-    SCRIPT_SUFFIXES,
     drops_words,
     is_task_line,
     parse_command,
@@ -35,11 +33,9 @@ from cronledger.runtime.launch.line_limits import CALLS_TASK, limit_of_line
 
 LAUNCHER = Path(__file__).with_name("launcher")
 NODE_PRELOAD = f"--require {json.dumps(str(LAUNCHER / 'preload.js'), ensure_ascii=False)}"
-AFTER_MARK, RUN_ENVIRONMENT_FILE, FIRST_COMMAND = (
-    "TASK_AFTER_MARK",
-    "TASK_ENVIRONMENT",
-    "TASK_IS_FIRST",
-)
+AFTER_MARK = "TASK_AFTER_MARK"
+RUN_ENVIRONMENT_FILE = "TASK_ENVIRONMENT"
+FIRST_COMMAND = "TASK_IS_FIRST"
 
 DROPPED_WORDS = "as in the panel, the words after `now`, or after a late `--`, are left out."
 _TOO_LONG = "is over 128 KiB. A Node, Python or shell script can read it, but no other program can."
@@ -108,7 +104,7 @@ def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
 
 
 def parsed(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
-    """Parses a `task` line that is stored as shell, as it may be for the sake of its hooks alone."""
+    """Parses a `task` line that is stored as shell, as it may be for its hooks' sake."""
     if spec.invocation.kind == "shell" and is_task_line(spec.invocation.command):
         return spec._replace(
             invocation=parse_command(spec.invocation.command, as_the_panel=run_env.is_as_adopted)
@@ -122,7 +118,7 @@ def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
     A missing work folder is refused, unless the task is still as it was adopted.
     """
     notes = [f"{name} {_TOO_LONG}" for name in _long(run_env.envs)]
-    work_dir = _work_dir(spec, run_env)
+    work_dir = work_dir_of(spec, run_env)
     if work_dir and not work_folder(Path(run_env.scripts), work_dir):
         if not run_env.is_as_adopted:
             raise CannotStart("work_dir_missing", f"there is no work folder {work_dir}")
@@ -138,54 +134,7 @@ def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
     return notes
 
 
-def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
-    """Returns the pulled place that holds the script or program of a single command, if any."""
-    started = _files_started_by(spec, run_env) if run_env.places else []
-    # Also by the folders on the way, since a script may have made its own file a link.
-    ways = (way for each in started for way in (each, *map(str, Path(each).parents)))
-    paths = {os.path.realpath(way) for way in ways if len(way) > len(run_env.scripts)}
-    paths.update(map(os.path.realpath, started))
-    fitting = (
-        place for place in run_env.places for path in paths if f"{path}/".startswith(f"{place}/")
-    )
-    return max(fitting, key=len, default=None)
-
-
-def is_newer_than_the_places(spec: TaskSpec, run_env: RunEnvironment) -> bool:
-    """Returns whether a single command starts a file that a pull may have brought during this run."""
-    files = filter(os.path.exists, _files_started_by(spec, run_env))
-    return any(os.stat(file).st_ctime >= run_env.places_read_at for file in files)
-
-
-def _files_started_by(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
-    invocation = _in_data_folder(parsed(spec, run_env).invocation, run_env)
-    if invocation.kind == "shell":
-        return []
-    command = command_of(invocation, Path(run_env.scripts), _work_dir(spec, run_env))
-    files = [word for word in command.words if word.startswith("/")]
-    # The other words are the script's own arguments.
-    return files[: 2 if command.form == "program" else 1]
-
-
-def without_the_owners_link(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
-    """Names a pulled script by its real path, since a sandbox cannot follow a link outside it."""
-    invocation = _in_data_folder(parsed(spec, run_env).invocation, run_env)
-    if invocation.kind == "shell" or not invocation.command.endswith(SCRIPT_SUFFIXES):
-        return spec
-    named = place_of(invocation.command, Path(run_env.scripts), _work_dir(spec, run_env)).script
-    if (real := os.path.realpath(named)) == str(named):
-        return spec
-    place = place_started_by(spec, run_env)
-    as_named = os.path.join(
-        os.path.realpath(run_env.scripts), os.path.relpath(named, run_env.scripts)
-    )
-    if not place or f"{as_named}/".startswith(f"{place}/"):
-        return spec
-    command = os.path.relpath(real, os.path.realpath(run_env.scripts))
-    return spec._replace(invocation=invocation._replace(command=command), work_dir=None)
-
-
-def _in_data_folder(invocation: Invocation, run_env: RunEnvironment) -> Invocation:
+def in_data_folder(invocation: Invocation, run_env: RunEnvironment) -> Invocation:
     return invocation._replace(
         command=with_data_folder(invocation.command, run_env.data),
         args=tuple(with_data_folder(word, run_env.data) for word in invocation.args),
@@ -193,8 +142,8 @@ def _in_data_folder(invocation: Invocation, run_env: RunEnvironment) -> Invocati
 
 
 def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
-    invocation = _in_data_folder(spec.invocation, run_env)
-    command = command_of(invocation, Path(run_env.scripts), _work_dir(spec, run_env))
+    invocation = in_data_folder(spec.invocation, run_env)
+    command = command_of(invocation, Path(run_env.scripts), work_dir_of(spec, run_env))
     hooks, variables = shell_hooks(spec, run_env), {}
     files = files_of(run_env, run_env)
     name, ranges = invocation.account_variable, account_ranges(invocation.account_list)
@@ -229,7 +178,7 @@ def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
 def _line_of_the_panel(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     """Launches a `task` line in a plain shell, where each `task` acts as a task of its own."""
     line = with_panels_folders(spec.invocation.command, run_env.data)
-    folder = base_folder(Path(run_env.scripts), _work_dir(spec, run_env))
+    folder = base_folder(Path(run_env.scripts), work_dir_of(spec, run_env))
     # `task cd X; rm ./*` never enters X, since that cd is a child's. So that the rest of the line
     # cannot delete the scripts instead, it starts in a scratch folder.
     if (cd := _FUTILE_CD.match(line)) and (not cd[1] or work_folder(folder, cd[1]) != folder):
@@ -259,7 +208,9 @@ def _typed_line(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     limit = run_env.time_limit_ms
     if CALLS_TASK.search(line):  # each brings the global hooks and a time limit
         run_env, limit = run_env.with_config_only(), _limit_around_tasks(line, run_env)
-    command = ProgramCall("line", [], base_folder(Path(run_env.scripts), _work_dir(spec, run_env)))
+    command = ProgramCall(
+        "line", [], base_folder(Path(run_env.scripts), work_dir_of(spec, run_env))
+    )
     launch = Launch([], command.folder, variables_of(run_env), files_of(run_env, inner), limit)
     plan = {"given": line.split()[:1], "line": line}
     return through_launcher(launch, command, run_env, shell_hooks(spec, run_env), plan)
@@ -300,7 +251,7 @@ def _bash_value(value: Sequence[str]) -> str:
     return shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
 
 
-def _work_dir(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
+def work_dir_of(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
     return with_data_folder(spec.work_dir, run_env.data) if spec.work_dir else None
 
 

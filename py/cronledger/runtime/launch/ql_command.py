@@ -6,13 +6,13 @@ import time
 from dataclasses import replace
 from typing import NoReturn
 
-from cronledger.model.hooks import CONFIG, EXTRA
+from cronledger.model.hooks import EXTRA
 from cronledger.model.shell.ql_line import SUBCOMMANDS, subcommand_of
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.launcher.python.task_qlapi import Client
 from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
 from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE, TOKEN_VARIABLE
-from cronledger.runtime.launch.task_command import become_launch, environment_of_this_run
+from cronledger.runtime.launch.task_command import environment_of_this_run, exec_launch
 
 _INSIDE_EXTRA = "TASK_IN_EXTRA"
 
@@ -36,10 +36,9 @@ def _run_extra() -> NoReturn:
     if EXTRA not in run_env.hooks:
         print("ql: the Project has no extra.sh. `cronledger hook import extra.sh` takes it.")
         sys.exit(0)
-    config = {name: text for name, text in run_env.hooks.items() if name == CONFIG}
     spec = spec_of_shell_text(run_env.hooks[EXTRA])
     variables = run_env.variables | {_INSIDE_EXTRA: "yes"}
-    become_launch(launch_of(spec, replace(run_env, hooks=config, variables=variables)))
+    exec_launch(launch_of(spec, replace(run_env.with_config_only(), variables=variables)))
 
 
 def _ask_the_node(words: list[str]) -> int:

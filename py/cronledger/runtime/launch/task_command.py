@@ -18,9 +18,9 @@ from cronledger.runtime.launch.job import (
     TIMED_OUT_STATUS,
     Ending,
     Job,
-    become,
     cannot_start,
     environment_of,
+    exec_program,
     files_in_memory,
     words_of,
 )
@@ -31,10 +31,9 @@ from cronledger.runtime.launch.process import (
     RUN_ENVIRONMENT_FILE,
     Launch,
     RunEnvironment,
-    is_newer_than_the_places,
     launch_of,
-    place_started_by,
 )
+from cronledger.runtime.launch.pulled_places import is_newer_than_the_places, place_started_by
 from cronledger.runtime.launch.starter_client import (
     STARTER_SOCKET,
     current_places,
@@ -59,7 +58,7 @@ def main() -> NoReturn:
             sys.exit(run_in_its_sandbox(spec, run_env))
         launch = launch_of(spec, run_env)
         if not launch.time_limit_ms:
-            become_launch(launch)
+            exec_launch(launch)
         sys.exit(_watch(launch))
     except TaskLineError as error:
         print(f"task: {error}", file=sys.stderr)
@@ -85,20 +84,20 @@ def environment_of_this_run() -> RunEnvironment:
 
 
 def _own_part_of_the_log() -> dict[str, str]:
-    """Returns variables that hide earlier output from the hooks, as the panel's log per `task` did."""
+    """Returns variables that hide earlier output from the hooks of this `task`, as in the panel."""
     variables = {LOG_PATH: f"{os.environ[LOG_PATH].removesuffix('.log')}-{os.getpid()}.log"}
     with suppress(OSError):  # the hooks after it then fail in the same way, and say so
         variables[LOG_START] = str(size_so_far())
     return variables
 
 
-def become_launch(launch: Launch) -> NoReturn:
+def exec_launch(launch: Launch) -> NoReturn:
     try:
         with files_in_memory(launch) as files:
             for descriptor in files.values():
                 os.set_inheritable(descriptor, True)
             os.chdir(launch.folder)
-            become(words_of(launch), environment_of(launch, files))
+            exec_program(words_of(launch), environment_of(launch, files))
     except OSError as error:
         raise cannot_start(error, launch) from None
 

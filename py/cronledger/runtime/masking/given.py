@@ -13,7 +13,7 @@ from cronledger.runtime.masking.secret_texts import Value
 from cronledger.runtime.wakeup import uptime
 
 _READING_SECONDS = 1
-_MOST_MATCHERS, _MOST_KEPT_BYTES = 8, 100_000  # beside the newest
+_MOST_MATCHERS, _MOST_KEPT_BYTES = 8, 100_000  # not counting the newest matcher
 
 _Source = tuple[tuple[Value, ...], str, str]  # the rows, config.sh and task_before.sh
 

@@ -45,7 +45,7 @@ class Masker:
         return bool(self._held) and self._tail_bytes <= _HARMLESS_BYTES
 
     def feed(self, data: bytes) -> bytes:
-        """Returns the masked output that can be written now, and holds what could begin a secret."""
+        """Returns the masked output, except a tail that could begin a secret, which is held."""
         return self._mask(data, may_hold=True) if data else b""
 
     def flush(self, data: bytes = b"") -> bytes:
@@ -53,7 +53,7 @@ class Masker:
         return self._mask(data, may_hold=False) if data or self._held else b""
 
     def take_held(self) -> bytes:
-        """Returns the held tail unmasked, for a caller that will feed it again with what follows."""
+        """Returns the held tail unmasked, for a caller that will feed it again later."""
         held, self._held, self._context, self._last_label = self._held, b"", b"", b""
         return held
 

@@ -16,7 +16,7 @@ from cronledger.runtime.masking.secret_texts import (
     SHORTEST_VALUE,
     TOKEN_CHARACTERS,
     Value,
-    is_telling,
+    is_distinctive,
     phrases_of,
     tokens_of,
 )
@@ -137,7 +137,7 @@ class Matcher:
         while self._tokens[at - 1] == words[start - 1]:  # each ends in what the other lacks
             start, at = start - 1, at - 1
         part, before = words[start : place + length], chr(self._tokens[at - 1])
-        is_secret = part in self._labels or is_telling(part.decode(), before, after)
+        is_secret = part in self._labels or is_distinctive(part.decode(), before, after)
         return part, self._token_labels[index] if is_secret else None, place + length
 
     def _find(self, part: bytes) -> int:

@@ -27,7 +27,7 @@ _COMMON = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _WORDS = re.compile(r"(?>[A-Z]?[a-z]{3,}|[\W_])++")
-_UNSPEAKABLE = re.compile("[b-df-hj-np-tv-xz]{4}", re.IGNORECASE)
+_FOUR_CONSONANTS = re.compile("[b-df-hj-np-tv-xz]{4}", re.IGNORECASE)
 _WORD_IN_A_PATH = re.compile(r"/[a-z]{1,15}(?![^/])")
 _NAME_OF_A_SECRET = re.compile(r"(?:PASS(?:WORD|WD)?|PWD|SECRET|TOKEN|KEY|COOKIE|PIN)S?$", re.I)
 _NEVER_ESCAPED = re.compile(r"[\w.~-]*", re.ASCII)
@@ -76,13 +76,15 @@ def tokens_of(value: Value) -> list[str]:
     return tokens + [quote(token, safe="") for token in tokens if "+" in token or "/" in token]
 
 
-def is_telling(part: str, before: str, after: str) -> bool:
+def is_distinctive(part: str, before: str, after: str) -> bool:
     """Returns whether a part of a token, between these characters of it, is unlikely by chance."""
     if len(set(part)) < 3:
         return len(part) >= SHORTEST_WITHOUT_A_DIGIT
     starts_in_a_word = before.isalpha() and part[0].islower()
     ends_in_a_word = part[-1].isalpha() and after.islower()
-    return starts_in_a_word or ends_in_a_word or bool(_UNSPEAKABLE.search(part)) or _is_token(part)
+    return (
+        starts_in_a_word or ends_in_a_word or bool(_FOUR_CONSONANTS.search(part)) or _is_token(part)
+    )
 
 
 def _is_token(text: str) -> bool:

@@ -14,7 +14,7 @@ class BackgroundWriter:
 
     def __init__(self, deliver: Callable[[str], None], most_waiting: int) -> None:
         self._deliver, self._wakeup = deliver, Wakeup()
-        self._waiting: deque[str] = deque(maxlen=most_waiting)  # the oldest give way
+        self._waiting: deque[str] = deque(maxlen=most_waiting)  # the oldest are dropped
         self._is_delivering = False
         threading.Thread(target=self._work, daemon=True).start()
 

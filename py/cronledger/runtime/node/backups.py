@@ -3,14 +3,14 @@
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 from cronledger.keys.backup_passphrase import has_passphrase
 from cronledger.model.backup_schedule import next_backup_ms
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.linux import create_memory_file
+from cronledger.runtime.launch.captured_job import CapturedJob
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
@@ -21,8 +21,7 @@ _LEFT_TO_OTHERS_SECONDS = 300
 
 class _Job(NamedTuple):
     audit_key: int
-    process: subprocess.Popen[bytes]
-    output: IO[bytes]
+    child: CapturedJob
     started_at: float
 
 
@@ -56,9 +55,9 @@ class ScheduledBackups:
     def finish(self, store: Store | None) -> None:
         """Stops the running backup. That is no failure, and the next node makes it again."""
         if job := self._job:
-            job.process.terminate()
+            job.child.process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                job.process.wait(2)
+                job.child.process.wait(2)
             if store:
                 with suppress(Refusal):
                     _report(store, job.audit_key, "cancelled")
@@ -87,31 +86,27 @@ class ScheduledBackups:
         start_child_job = self._node_context.start_child_job
         assert start_child_job
         try:
-            output = open(create_memory_file("backup"), "w+b")  # noqa: SIM115
-            process = start_child_job({"project": None, "backup": audit_key}, output)
+            child = CapturedJob(start_child_job, {"project": None, "backup": audit_key})
         except OSError as error:
             refusal = refusal_for_os_error(error)
             _report(store, audit_key, "failed", refusal.code)
             raise refusal from None
-        self._job = _Job(audit_key, process, output, uptime())
+        self._job = _Job(audit_key, child, uptime())
         self._renew_at = uptime() + _RENEW_SECONDS
 
     def _follow(self, store: Store, job: _Job) -> None:
         """Renews the job's lease, or reports its end. A job records its own end unless it dies."""
         is_overdue = uptime() - job.started_at > _LONGEST_SECONDS
-        if job.process.poll() is None and not is_overdue:
+        if job.child.process.poll() is None and not is_overdue:
             if uptime() >= self._renew_at:
                 self._renew_at = uptime() + _RENEW_SECONDS
                 _report(store, job.audit_key, "running")
             return
-        job.process.kill()
+        job.child.process.kill()
         self._job, self.look_at = None, uptime() + 1
-        with job.output as output:
-            output.seek(0)
-            lines = output.read().decode(errors="replace").splitlines()
-        for line in lines or ["cut off"]:
+        for line in job.child.take_lines() or ["cut off"]:
             self._say(f"backup: {line}")
-        if job.process.returncode != 0:
+        if job.child.process.returncode != 0:
             error = "backup_timed_out" if is_overdue else "backup_was_cut_off"
             _report(store, job.audit_key, "failed", error)
 

@@ -1,15 +1,13 @@
 """How `serve` makes a checkpoint a day, in a process of its own, and tells why it cannot."""
 
 import re
-import subprocess
 from collections.abc import Callable
-from typing import IO
 
 from cronledger.keys.checkpoint_key import read_key
 from cronledger.keys.seen_checkpoints import last_seen
 from cronledger.model.errors.refusal import Refusal, as_refusal
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.linux import create_memory_file
+from cronledger.runtime.launch.captured_job import CapturedJob
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Store
@@ -24,7 +22,7 @@ class DailyCheckpoint:
     ) -> None:
         self._home, self._start = node_context.home, node_context.start_child_job
         self._problems, self._say = problems, say
-        self._job: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._job: CapturedJob | None = None
         self._look_at, self._start_at = 0.0, uptime() + FIRST_JOB_SECONDS
 
     @property
@@ -34,8 +32,8 @@ class DailyCheckpoint:
 
     def step(self, store: Store) -> None:
         if self._job:
-            if self._job[0].poll() is not None:
-                self._end(*self._job)
+            if self._job.process.poll() is not None:
+                self._end(self._job)
         elif uptime() >= self._look_at:
             self._look_at = uptime() + _LOOK_SECONDS
             try:
@@ -48,7 +46,7 @@ class DailyCheckpoint:
 
     def finish(self) -> None:
         if self._job:
-            self._job[0].terminate()
+            self._job.process.terminate()
 
     def _look(self, store: Store) -> None:
         key, seen = read_key(self._home), last_seen(self._home, store)
@@ -63,16 +61,12 @@ class DailyCheckpoint:
             self._problems.note("checkpoint", None)
         elif self._start and uptime() >= self._start_at:
             self._start_at = uptime() + _RETRY_SECONDS
-            output = open(create_memory_file("checkpoint"), "w+b")  # noqa: SIM115
-            self._job = self._start({"project": None, "checkpoint": True}, output), output
+            self._job = CapturedJob(self._start, {"project": None, "checkpoint": True})
 
-    def _end(self, process: subprocess.Popen[bytes], output: IO[bytes]) -> None:
-        self._job = None
-        with output:
-            output.seek(0)
-            said = output.read().decode(errors="replace")
-        for line in said.splitlines():
+    def _end(self, job: CapturedJob) -> None:
+        self._job, lines, process = None, job.take_lines(), job.process
+        for line in lines:
             self._say(f"checkpoint: {line}")
-        refusal = re.search(r"(?m)^error: (\w+):", said)
+        refusal = re.search(r"(?m)^error: (\w+):", "\n".join(lines))
         failure = f"checkpoint_failing:{refusal[1] if refusal else process.returncode}"
         self._problems.note("checkpoint", failure if process.returncode else None)

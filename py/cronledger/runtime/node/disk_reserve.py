@@ -12,7 +12,7 @@ from cronledger.model.errors.refusal import Refusal
 _MIB = 1024 * 1024
 _RESERVE_BYTES = 4 * _MIB
 _NEARLY_FULL_BYTES = 64 * _MIB
-# It goes in parts, so that a writer which takes what one command left over does not take all.
+# The reserve is freed in parts, so that a runaway writer cannot take all of it at once.
 _PART_BYTES = _MIB // 2
 
 _Result = TypeVar("_Result")
@@ -38,16 +38,16 @@ def keep_reserve(home: Home) -> None:
 
 
 def with_room(home: Home, attempt: Callable[[], _Result]) -> _Result:
-    """Calls an atomic `attempt`, and frees a part of the reserve each time that the disk is full."""
+    """Calls an atomic `attempt`, and frees a part of the reserve whenever the disk is full."""
     while True:
         try:
             return attempt()
         except Refusal as refusal:
-            if refusal.code != "disk_full" or not _give_up_a_part(home):
+            if refusal.code != "disk_full" or not _free_a_part(home):
                 raise
 
 
-def _give_up_a_part(home: Home) -> bool:
+def _free_a_part(home: Home) -> bool:
     """Frees a part of the reserve if the home's disk is the full one. Returns whether it did."""
     held = _held_bytes(home)
     if not held or not is_nearly_full(home.path):

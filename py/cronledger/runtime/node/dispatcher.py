@@ -17,10 +17,10 @@ from cronledger.runtime.node.connection import StoreConnection
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
 from cronledger.runtime.node.library_orders import LibraryOrders
-from cronledger.runtime.node.node_files import name_of
+from cronledger.runtime.node.node_files import store_name_of
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.node.notifier import Notifier
-from cronledger.runtime.node.orphans import bury_dead_nodes
+from cronledger.runtime.node.orphans import end_runs_of_dead_nodes
 from cronledger.runtime.node.puller import Puller
 from cronledger.runtime.node.retention import Retention
 from cronledger.runtime.node.runner import Runner
@@ -36,14 +36,14 @@ from cronledger.store.readiness import require_ready
 # A write to the store wakes the worker. It also looks by itself at each round, and soon again
 # while there is work that it could not finish.
 _ROUND_SECONDS, _SOON_SECONDS, _RETRY_SECONDS = 5, 0.25, 1
-_REST_SECONDS = 0.05  # after an edit, so that a stream of edits does not cost a tick each
+_AFTER_AN_EDIT_SECONDS = 0.05  # after an edit, so that a stream of edits does not cost a tick each
 _STEP_SECONDS, _ASLEEP_SECONDS = 5, 120
 # After so long without the store, or a step of its clock, other nodes' leases may look ended.
 _OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 3
 _LONG_WAIT_MS, _LONG_LOCK_SECONDS = 30_000, 5
 _NO_FAULT_OF_THE_CONNECTION = ("store_busy", "store_contended", "disk_full", "store_schema_differs")
 # At the start, any other refusal is a mistake in the set-up.
-_MAY_PASS = """
+_TRANSIENT_AT_THE_START = """
     disk_full store_busy store_contended store_failed store_is_a_standby store_unreachable
     store_not_opened store_was_moved store_io_failed store_login_rejected store_database_missing
 """.split()
@@ -67,14 +67,14 @@ class _Answer(NamedTuple):
 class Dispatcher:
     def __init__(
         self,
-        session: StoreConnection,
+        connection: StoreConnection,
         node_context: NodeContext,
         limits: Limits,
         node: Node,
         problems: NodeProblems,
         say: Callable[[str], None],
     ) -> None:
-        self._session, self._node_context, self._limits = session, node_context, limits
+        self._connection, self._node_context, self._limits = connection, node_context, limits
         self._node, self._problems, self._say = node, problems, say
         self._runner = Runner(node_context, node, self._tell_of, say)
         self._scheduler = Scheduler(node.name, say)
@@ -88,24 +88,24 @@ class Dispatcher:
         self._backups = ScheduledBackups(node_context, say)
         self._libraries = LibraryOrders(node_context, say)
         self._checkpoint = DailyCheckpoint(node_context, problems, say)
-        # When the tick began, or the sleep will end. The supervisor can tell if we are stuck.
-        self.turned_at = uptime()
+        # When the tick began, or the sleep will end. If that is long ago, the worker is stuck.
+        self.awake_at = uptime()
         self._answer: _Answer | None = None
         self._schema_seen: object = None
         self._edits_seen: object = None
         self._most: int | None = None  # runs at once, until the next edit
         self._has_booted, self._is_recovering = False, False
-        self._has_seen_a_step, self._has_given_way = False, False
-        self._start_runs_at = self._next_round_at = self._rest_until = 0.0
+        self._has_seen_a_step, self._has_waited_for_leases = False, False
+        self._start_runs_at = self._next_round_at = self._ignore_writes_until = 0.0
 
     def work(self) -> None:
         node = self._node
         while not node.is_over and (self._runner.is_busy or not node.is_stopping):
-            self.turned_at = uptime()
+            self.awake_at = uptime()
             with listening(self._say):
                 pause = self._try_tick()
             self._sleep(pause)
-        store = self._session.store
+        store = self._connection.store
         self._puller.finish()
         self._runner.starts.checkouts.finish()
         self._backups.finish(store)
@@ -115,13 +115,15 @@ class Dispatcher:
         if store and store.is_postgres:
             with suppress(Refusal):  # else it is taken for gone a little later
                 store.call("leave_schedulers", node=node.name)
-        self._session.close()
+        self._connection.close()
 
     def _sleep(self, seconds: float) -> None:
-        self.turned_at, wakeup = uptime() + seconds, self._node.work_wakeup
-        rest = seconds if self._is_recovering else min(seconds, self._rest_until - uptime())
+        self.awake_at, wakeup = uptime() + seconds, self._node.work_wakeup
+        rest = (
+            seconds if self._is_recovering else min(seconds, self._ignore_writes_until - uptime())
+        )
         if not wakeup.wait(rest):
-            self._session.sleep(wakeup, self.turned_at - uptime())
+            self._connection.sleep(wakeup, self.awake_at - uptime())
 
     def _tell_of(self, run: Row, ending: Ending) -> None:
         detail = ending.reason or f"exit code {ending.exit_code}"
@@ -133,14 +135,14 @@ class Dispatcher:
             pause = self._tick()
         except (Refusal, OSError) as error:
             refusal = as_refusal(error)
-            is_set_up_wrongly = not self._has_booted and refusal.code not in _MAY_PASS
+            is_set_up_wrongly = not self._has_booted and refusal.code not in _TRANSIENT_AT_THE_START
             if refusal.code in _NEEDS_A_NEWER_NODE or is_set_up_wrongly:
                 self._node.fail(refusal)
             else:
                 self._problems.note("store", refusal.code, f"{refusal.sentence} Trying again.")
             if refusal.code not in _NO_FAULT_OF_THE_CONNECTION:
-                self._session.close()
-            self._is_recovering, self._has_given_way = True, False
+                self._connection.close()
+            self._is_recovering, self._has_waited_for_leases = True, False
             return _RETRY_SECONDS
         self._problems.note("store", None)
         self._is_recovering = False
@@ -168,7 +170,7 @@ class Dispatcher:
         if not self._has_booted:
             self._boot(store)
 
-        self._spare_other_nodes(store, pulse)
+        self._let_other_nodes_renew(store, pulse)
         may_start = self._limits.concurrency > 0 and uptime() >= self._start_runs_at
         starting = bool(may_start and pulse["has_queue"])
         most = self._most_at_once(store) if starting else None
@@ -188,24 +190,22 @@ class Dispatcher:
             self._checkpoint.step(store)
             self._libraries.step(store, has_edits=has_edits)
         has_expired = self._retention.step(store)
-        self._session.end_tick(
+        self._connection.end_tick(
             has_written=has_edits or was_busy or starting or has_settled or has_expired
         )
 
         if has_edits and not starting:
-            self._rest_until = uptime() + _REST_SECONDS
-        return 0 if has_settled else self._pause(store, pulse, has_chores=has_expired)
+            self._ignore_writes_until = uptime() + _AFTER_AN_EDIT_SECONDS
+        return 0 if has_settled else self._pause(store, pulse, has_more_to_delete=has_expired)
 
-    def _pause(self, store: Store, before: Row, *, has_chores: bool) -> float:
+    def _pause(self, store: Store, before: Row, *, has_more_to_delete: bool) -> float:
         """Returns how long to sleep. Our own writes do not wake us, so it reads the pulse again."""
-        pulse, read_at = before, self.turned_at
-        if not before["has_queue"]:  # with a queue it soon looks again anyway
+        pulse, read_at, starts_runs = before, self.awake_at, self._limits.concurrency > 0
+        had_queue = starts_runs and before["has_queue"]
+        if not had_queue:  # with a queue it soon looks again anyway
             pulse, read_at = store.call("pulse"), uptime()
-        has_queue = pulse["has_queue"] and self._limits.concurrency > 0
-        has_messages = pulse["has_due_notifications"]
-        if (has_queue and not before["has_queue"]) or has_messages > before[
-            "has_due_notifications"
-        ]:
+        has_queue, has_messages = starts_runs and pulse["has_queue"], pulse["has_due_notifications"]
+        if (has_queue and not had_queue) or (has_messages and not before["has_due_notifications"]):
             return 0
         due_ms = (pulse[name] for name in _DUE_TIMES)
         instants = [
@@ -221,19 +221,19 @@ class Dispatcher:
             self._backups.look_at,
             *self._notifier.timers,
         )
-        instants += (each for each in timers if each > self.turned_at)
-        has_a_child = self._limits.concurrency and any(
+        instants += (each for each in timers if each > self.awake_at)
+        has_a_child = starts_runs and any(
             part.is_waiting
             for part in (self._puller, self._backups, self._libraries, self._checkpoint)
         )
         if (
             has_queue
             or has_messages
-            or has_chores
+            or has_more_to_delete
             or pulse["edits"] != before["edits"]
             or pulse["has_ending_lease"]
             or (pulse["due_at_ms"] or math.inf) <= pulse["now_ms"]
-            or self._session.has_written
+            or self._connection.has_written
             or self._scheduler.is_waiting
             or self._runner.is_waiting
             or has_a_child
@@ -252,21 +252,21 @@ class Dispatcher:
         return self._most
 
     def _store(self) -> Store:
-        self._session.check_file()
-        if self._session.store:
-            return self._session.store
-        store = self._session.open()
-        if self._session.take_replacement():
+        self._connection.check_file()
+        if self._connection.store:
+            return self._connection.store
+        store = self._connection.open()
+        if self._connection.take_replacement():
             self._say("store_replaced: The store's file was replaced. Going on with the new one.")
             self._is_recovering = True
             self._scheduler.note_downtime()
-        self._problems.serve_store(name_of(store))
+        self._problems.serve_store(store_name_of(store))
         self._schema_seen, self._next_round_at = None, 0
         self._scheduler.plan_again()
         self._puller.look_soon()
         if not self._has_booted:
             # First, or a node that has just died would make its absence look like no downtime.
-            self._bury(store)
+            self._end_runs_of_dead_nodes(store)
         self._scheduler.join(store, self._problems.codes)
         return store
 
@@ -277,7 +277,7 @@ class Dispatcher:
             step = (pulse["now_ms"] - before.now_ms) / 1000 - elapsed
             self._has_seen_a_step |= abs(step) > _STEP_SECONDS
             # An answer that was long on its way shows an old time.
-            if abs(step) > _STEP_SECONDS and uptime() - self.turned_at < _STEP_SECONDS:
+            if abs(step) > _STEP_SECONDS and uptime() - self.awake_at < _STEP_SECONDS:
                 self._say(
                     f"clock_stepped: The clock moved by {step:+,.0f} s, or the machine slept."
                 )
@@ -295,7 +295,7 @@ class Dispatcher:
             self._say("clock_corrected: The clock has gone back. The schedules now follow it.")
             pulse |= store.call("pulse")
 
-    def _spare_other_nodes(self, store: Store, pulse: Row) -> None:
+    def _let_other_nodes_renew(self, store: Store, pulse: Row) -> None:
         """Gives other nodes time to renew their leases after a clock step or a long lock.
 
         It comes before runs are started, since start_runs takes every ended lease for a dead
@@ -305,12 +305,12 @@ class Dispatcher:
             with store.transaction():
                 store.call("note_clock_step", node=self._node.name)
             self._has_seen_a_step = False
-        if pulse["has_ending_lease"] and not self._has_given_way:
+        if pulse["has_ending_lease"] and not self._has_waited_for_leases:
             # Its node may be waiting for a lock. Once we can write, so can it.
             with store.transaction():
                 store.call("renew_leases", node=self._node.name)
             self._start_runs_at = uptime() + _REJOIN_SECONDS
-        self._has_given_way = bool(pulse["has_ending_lease"])
+        self._has_waited_for_leases = bool(pulse["has_ending_lease"])
 
     def _require_ready(self, store: Store, pulse: Row) -> None:
         if pulse["schema_changes"] != self._schema_seen:
@@ -349,12 +349,12 @@ class Dispatcher:
         self._problems.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
         self._vault.step(store)
         self._runner.starts.checkouts.reap()
-        self._bury(store)
-        self._scheduler.say_we_are_here(store, self._problems.codes)
+        self._end_runs_of_dead_nodes(store)
+        self._scheduler.report_presence(store, self._problems.codes)
         self._next_round_at = uptime() + _ROUND_SECONDS
 
-    def _bury(self, store: Store) -> None:
-        for run_id in bury_dead_nodes(self._node_context.home, store):
+    def _end_runs_of_dead_nodes(self, store: Store) -> None:
+        for run_id in end_runs_of_dead_nodes(self._node_context.home, store):
             self._say(f"run {run_id}: lost (node_died)")
 
     def _note_delays(self, pulse: Row, *, may_start: bool) -> None:

@@ -1,7 +1,5 @@
 """One run in the foreground, with its output passed on unmasked as it comes."""
 
-import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,15 +8,15 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
-from cronledger.runtime.node.node_files import describe, name_of, write_node_file
+from cronledger.runtime.node.node_files import note_store
 from cronledger.runtime.node.runner import Runner
+from cronledger.runtime.node.terminal_writer import TerminalWriter
 from cronledger.runtime.node.threads import Node
-from cronledger.runtime.wakeup import Wakeup, uptime
+from cronledger.runtime.wakeup import Wakeup
 from cronledger.store.base import Row, Store
 
 TICK_SECONDS = 0.1
-_PIECES_AT_ONCE = 64
-PASSING = ("store_busy", "store_contended", "disk_full")
+TRANSIENT_CODES = ("store_busy", "store_contended", "disk_full")
 
 
 def run_requested(
@@ -31,12 +29,12 @@ def run_requested(
     node = Node(run["node"], stop_reason="stopped")
     keep_reserve(node_context.home)
     with suppress(OSError):
-        write_node_file(node_context.home, node.name, describe(name_of(store)))
+        note_store(node_context.home, node.name, store)
     store.call("limit_waits")
-    follower = Follower(show, node)
+    terminal = TerminalWriter(show, node)
     runner = Runner(node_context, node, lambda *_: None, give_notice)
     run_to_its_end(store, node, lambda: _work(store, node, runner, run))
-    follower.finish()
+    terminal.finish()
 
 
 def run_to_its_end(store: Store, node: Node, work: Callable[[], None]) -> None:
@@ -60,43 +58,6 @@ def _work(store: Store, node: Node, runner: Runner, run: Row) -> None:
                 runner.exchange(store, most=1, shared=False)
                 runner.follow(store)
         except Refusal as refusal:
-            if refusal.code not in PASSING:
+            if refusal.code not in TRANSIENT_CODES:
                 raise
         node.work_wakeup.wait(TICK_SECONDS)
-
-
-class Follower:
-    def __init__(self, show: Callable[[bytes], None], node: Node) -> None:
-        self._show, self._node = show, node
-        self._waiting: deque[bytes] = deque()  # no more than a log's limit
-        node.logs.terminal = self._waiting.append
-        self._wakeup, self._done_wakeup = Wakeup(), Wakeup()
-        self._is_done = False
-        self._failure: OSError | None = None
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def finish(self) -> None:
-        """Waits until the reader has all the output, or for a second if we were told to stop."""
-        self._wakeup.wake()
-        leave_at = None
-        while not self._is_done and (leave_at is None or uptime() < leave_at):
-            self._done_wakeup.wait(TICK_SECONDS)
-            if self._node.is_stopping:
-                leave_at = leave_at or uptime() + 1
-        if self._failure:
-            raise self._failure
-
-    def _work(self) -> None:
-        try:
-            while True:
-                is_last = self._node.is_over
-                while count := min(len(self._waiting), _PIECES_AT_ONCE):
-                    self._show(b"".join(self._waiting.popleft() for _ in range(count)))
-                if is_last:
-                    break
-                self._wakeup.wait(TICK_SECONDS)
-        except OSError as error:  # as when the reader has gone
-            self._failure = error
-            self._node.fail(error)
-        self._is_done = True
-        self._done_wakeup.wake()

@@ -9,7 +9,6 @@ import pwd
 import re
 import secrets
 import socket
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,16 +17,17 @@ from cronledger.model.log_names import log_file, log_folder
 from cronledger.model.specs import TaskSpec
 from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.launch.launcher.log_so_far import LOG_PATH, LOG_SOCKET, LOG_TOKEN
+from cronledger.runtime.launch.private_socket import PrivateSocket, on_a_thread_each
 from cronledger.runtime.launch.process import RunEnvironment, shell_hooks
-from cronledger.runtime.launch.script_socket import PrivateSocket
-from cronledger.runtime.node.log_writer import Log, LogWriter
+from cronledger.runtime.node.log_writer import LogWriter
+from cronledger.runtime.node.run_log import Log
 from cronledger.store.base import Row
 
-# As in the panel it is not exported, so only a hook or a file that one sources can see it.
+# As in the panel, log_path is not exported, so only a hook or a file that it sources can see it.
 _MAY_READ_THE_LOG = re.compile(r"log_path|log_dir|(?<![\w./-])(?:source|\.)[ \t]")
-# Hooks leave it unquoted, and a stranger may have chosen the name of a script or of its logs.
+# Hooks leave the path unquoted, and a stranger may have named the script or its logs.
 _PLAIN_FOLDER = re.compile(r"[\w@+-][\w.@+-]{0,80}(?:/[\w@+-][\w.@+-]{0,80}){0,8}")
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class _Admitted(NamedTuple):
@@ -38,7 +38,7 @@ class _Admitted(NamedTuple):
 
 class HookLogs:
     def __init__(self, logs: LogWriter, run_as: pwd.struct_passwd | None) -> None:
-        self._logs, self._socket = logs, PrivateSocket(self._accept, run_as)
+        self._logs, self._socket = logs, PrivateSocket(on_a_thread_each(self._answer), run_as)
         self._admitted: dict[str, _Admitted] = {}  # by token
 
     def admit(
@@ -62,18 +62,12 @@ class HookLogs:
             token: each for token, each in kept if each.run["run_id"] != run["run_id"]
         }
 
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            with suppress(ConnectionError):
-                connection, _ = listener.accept()
-                threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
-
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(OSError, ValueError):
-            connection.settimeout(_PATIENCE_SECONDS)
+            connection.settimeout(_TIMEOUT_SECONDS)
             token, _, start = connection.recv(100).decode().partition(" ")
             admitted = self._admitted.get(token)
-            if not (admitted and (so_far := self._logs.catch_up(admitted.log, _PATIENCE_SECONDS))):
+            if not (admitted and (so_far := self._logs.catch_up(admitted.log, _TIMEOUT_SECONDS))):
                 return
             connection.sendall(b"%d\n" % so_far.size)
             if start:

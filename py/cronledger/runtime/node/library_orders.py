@@ -41,7 +41,7 @@ class LibraryOrders:
         self._node_context, self._say = node_context, say
         self._job: _Job | None = None
         self._look_at = 0.0
-        # A restart or a new mirror may have mended the cause, so each gets a try, due or not.
+        # A restart or a new mirror may have mended the cause, so each is tried, due or not.
         self._tried: set[_Order] = set()
 
     @property

@@ -23,7 +23,7 @@ class NodeFile(NamedTuple):
     is_alive: bool
     store: str | None  # a home may have several
     joined_at_ms: int | None  # only a `serve` has joined
-    troubles: list[str]
+    problems: list[str]
 
 
 @contextmanager
@@ -45,20 +45,25 @@ def living_node(home: Home, leaves_work: Callable[[], bool] = lambda: False) -> 
                 path.unlink(missing_ok=True)
 
 
-def name_of(store: Store) -> str:
+def store_name_of(store: Store) -> str:
     path = store.path if isinstance(store, SqliteStore) else None
     return str(path.resolve()) if path else store.engine
 
 
-def describe(
-    store: str | None, joined_at_ms: int | None = None, troubles: Iterable[str] = ()
+def node_file_text(
+    store: str | None, joined_at_ms: int | None = None, problems: Iterable[str] = ()
 ) -> str:
-    return json.dumps({"store": store, "joinedAtMs": joined_at_ms, "troubles": list(troubles)})
+    return json.dumps({"store": store, "joinedAtMs": joined_at_ms, "troubles": list(problems)})
 
 
 def write_node_file(home: Home, node: str, description: str) -> None:
     with (home.path / "nodes" / node).open("r+b", buffering=0) as file:
         file.write(description.encode().ljust(_SIZE))
+
+
+def note_store(home: Home, node: str, store: Store) -> None:
+    """Names the store in the file of a node that is not a `serve`."""
+    write_node_file(home, node, node_file_text(store_name_of(store)))
 
 
 def node_files(home: Home, store: Store) -> Iterator[NodeFile]:
@@ -71,6 +76,6 @@ def node_files(home: Home, store: Store) -> Iterator[NodeFile]:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 is_alive = True
-            if said.get("store") in (None, name_of(store)):
-                troubles = said.get("troubles", [])
-                yield NodeFile(path, is_alive, said.get("store"), said.get("joinedAtMs"), troubles)
+            if said.get("store") in (None, store_name_of(store)):
+                problems = said.get("troubles", [])
+                yield NodeFile(path, is_alive, said.get("store"), said.get("joinedAtMs"), problems)

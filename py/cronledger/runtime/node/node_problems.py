@@ -7,7 +7,7 @@ from functools import partial
 from cronledger.keys.home import Home
 from cronledger.model.errors import catalog
 from cronledger.runtime.node.background_writer import BackgroundWriter
-from cronledger.runtime.node.node_files import describe, write_node_file
+from cronledger.runtime.node.node_files import node_file_text, write_node_file
 
 
 class NodeProblems:
@@ -48,4 +48,4 @@ class NodeProblems:
         self._file.finish(1)
 
     def _publish(self) -> None:
-        self._file.send(describe(self._store_name, self._joined_at_ms, self.codes))
+        self._file.send(node_file_text(self._store_name, self._joined_at_ms, self.codes))

@@ -22,7 +22,7 @@ def run_mark(node: str, run_id: int | str) -> str:
     return f"{node}/{run_id}"
 
 
-def bury_dead_nodes(home: Home, store: Store) -> list[int]:
+def end_runs_of_dead_nodes(home: Home, store: Store) -> list[int]:
     """Marks dead nodes' runs as lost without waiting for their leases, and returns their ids."""
     lost: list[int] = []
     end_pulls_of_dead_nodes(home, store)

@@ -54,7 +54,7 @@ class Puller:
                 process.wait(2)
 
     def _seconds_until_due(self, subscription: Row, now_ms: int) -> float:
-        if subscription["lease_until_ms"]:  # somebody is at it, or was until they died
+        if subscription["lease_until_ms"]:  # a node is pulling it, or died doing so
             is_alive = subscription["since_ms"] - 60_000 <= now_ms <= subscription["lease_until_ms"]
             return 2 if is_alive else 0
         if subscription["is_wanted"]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.units.duration import DAY_MS
 from cronledger.runtime.context import NODE, NodeContext
-from cronledger.runtime.node.sweeping import (
+from cronledger.runtime.node.stepwise_deletion import (
     PAGES_IN_A_STEP,
     OldRuns,
     OldSecrets,
@@ -28,33 +28,33 @@ class Retention:
     _store: Store  # that of the step under way: a scheduler may reconnect between two
 
     def __init__(self, node_context: NodeContext, keep_ms: int | None) -> None:
-        """If `keep_ms` is None, runs and logs go by each Project's setting, and Envs after 30 days."""
+        """With no `keep_ms`, runs and logs go by each Project's setting, Envs after 30 days."""
         self._node_context, self._keep_ms = node_context, keep_ms
-        self._chores: deque[Iterator[None]] = deque()
+        self._jobs: deque[Iterator[None]] = deque()
         self._due_at = time.monotonic()
 
     def step(self, store: Store) -> bool:
         """Makes one step if any is due, and returns whether more are waiting.
 
-        A chore that is refused waits for the next round, which then comes early. The rest go on.
+        A job that is refused waits for the next round, which then comes early. The rest go on.
         """
-        if not self._chores:
+        if not self._jobs:
             if time.monotonic() < self._due_at:
                 return False
             self._due_at = time.monotonic() + _ROUND_SECONDS
-            self._chores += [self._runs(), self._logs(), self._secrets(), self._space()]
+            self._jobs += [self._runs(), self._logs(), self._secrets(), self._space()]
         self._store = store
         try:
-            next(self._chores[0])
+            next(self._jobs[0])
         except StopIteration:
-            self._chores.popleft()
+            self._jobs.popleft()
         except (Refusal, OSError) as error:
-            self._chores.popleft()
+            self._jobs.popleft()
             self._due_at = time.monotonic() + _RETRY_SECONDS
             if isinstance(error, OSError):
                 raise refusal_for_os_error(error) from None
             raise
-        return bool(self._chores)
+        return bool(self._jobs)
 
     def _runs(self) -> Iterator[None]:
         keep_ms = self._keep_ms

@@ -3,7 +3,6 @@
 import errno
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO
@@ -14,8 +13,7 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.fail_on.findings import NOT_APPLIED, Findings
 from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending
 from cronledger.runtime.launch.logs import log_path, open_log
-from cronledger.runtime.launch.start_failures import start_failure_of
-from cronledger.runtime.node.log_writer import Log
+from cronledger.runtime.node.run_log import Log
 from cronledger.runtime.node.starts import Starts
 from cronledger.runtime.node.supervisor import Watched
 from cronledger.runtime.node.threads import Node
@@ -25,8 +23,8 @@ from cronledger.store.base import Row, Store
 
 _RENEW_SECONDS = 3
 _FRESH_LEASE_SECONDS = 20
-_LOG_PATIENCE_SECONDS = 2
-_CHECK_PATIENCE_SECONDS = 60
+_LOG_TIMEOUT_SECONDS = 2
+_CHECK_TIMEOUT_SECONDS = 60
 _ENDINGS_REMEMBERED = 2000
 
 
@@ -42,15 +40,15 @@ class _Held:
     ended_at: float = 0
     findings: Findings | None = None  # of its pattern, once they are part of the ending
     is_ours: bool = True  # false once the store no longer gives it to this node
-    waiting_since: float | None = None  # while it has not started, for want of a checkout
+    waiting_since: float | None = None  # set while it waits for a checkout
 
     @property
     def is_ready_to_report(self) -> bool:
         """Whether the run has ended and its log is complete, or the disk has taken too long."""
         has_log = not self.log or self.log.is_written
         is_checked = self.log and self.log.check and not self.log.check.is_dropped
-        patience = _CHECK_PATIENCE_SECONDS if is_checked else _LOG_PATIENCE_SECONDS
-        return bool(self.ending) and (has_log or uptime() > self.ended_at + patience)
+        timeout = _CHECK_TIMEOUT_SECONDS if is_checked else _LOG_TIMEOUT_SECONDS
+        return bool(self.ending) and (has_log or uptime() > self.ended_at + timeout)
 
 
 class Runner:
@@ -123,9 +121,8 @@ class Runner:
         for key, held in ended.items():
             self.starts.forget_run(store, held.run, held.started)
             self._reported[key] = self._held.pop(key).ending
-            held.watched = held.started = (
-                None  # each refers back, and a cycle would keep the run's Envs in memory
-            )
+            # Both refer back to `held`, and that cycle would keep the run's Envs in memory.
+            held.watched = held.started = None
         while len(self._reported) > _ENDINGS_REMEMBERED:
             del self._reported[next(iter(self._reported))]
         if renewing:
@@ -148,8 +145,9 @@ class Runner:
                 self._held[key] = _Held(run, ending=self._reported[key])
             elif run["state"] == "running" and (since or key not in self._held):
                 if uptime() - self._renewed_at > _FRESH_LEASE_SECONDS:
-                    self.exchange(store, most=0, shared=False)  # the answer may be stale by now
-                    break
+                    # These rows may be stale by now. Nothing would wake us to read them again.
+                    self.exchange(store, most=0, shared=False)
+                    return self.follow(store)
                 self._held[key] = self._start(store, run, since or uptime())
         return list(ours.values())
 
@@ -188,13 +186,9 @@ class Runner:
         except Exception as error:  # one bad task never stops the others
             if isinstance(error, Refusal) and error.code.startswith("store_"):
                 raise  # the run is still ours, and is tried again
-            failure = start_failure_of(error)
-            line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
-            if self._node.logs.terminal:
-                self._node.logs.terminal(line)
-            with suppress(OSError), file or open_log(log_path(self._node_context.home, run)) as log:
-                log.write(line)
-            self._ended(held, Ending("failed", failure.reason))
+            path = log_path(self._node_context.home, run)
+            ending = self._node.tell_of_failed_start(error, lambda: file or open_log(path))
+            self._ended(held, ending)
         return held
 
     def _open_log(self, spec: TaskSpec, run: Row) -> IO[bytes]:

@@ -87,14 +87,14 @@ class Scheduler:
         """Whether new triggers are still to be planned, as when they were locked."""
         return self._planned_up_to is not None or self._edits_seen is None
 
-    def join(self, store: Store, troubles: list[str]) -> None:
+    def join(self, store: Store, problems: list[str]) -> None:
         """Joins the schedulers after an absence. PostgreSQL knows if another served meanwhile."""
-        since_ms = self.say_we_are_here(store, troubles)
+        since_ms = self.report_presence(store, problems)
         if store.is_postgres or self._since_ms is None:
             self._since_ms = since_ms
 
-    def say_we_are_here(self, store: Store, troubles: list[str]) -> int:
-        answer = store.call("join_schedulers", node=self._node, troubles=" ".join(troubles))
+    def report_presence(self, store: Store, problems: list[str]) -> int:
+        answer = store.call("join_schedulers", node=self._node, troubles=" ".join(problems))
         return int(answer["since_ms"])
 
     def note_downtime(self) -> None:

@@ -10,15 +10,17 @@ from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import log_path, open_log
-from cronledger.runtime.launch.start_failures import start_failure_of
-from cronledger.runtime.node.foreground import PASSING, TICK_SECONDS, Follower, run_to_its_end
-from cronledger.runtime.node.node_files import describe, name_of, write_node_file
+from cronledger.runtime.node.foreground import TICK_SECONDS, TRANSIENT_CODES, run_to_its_end
+from cronledger.runtime.node.node_files import (
+    note_store,
+)
 from cronledger.runtime.node.starts import Starts
+from cronledger.runtime.node.terminal_writer import TerminalWriter
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
-_RENEW_SECONDS, _LOG_PATIENCE_SECONDS, _LOOK_SECONDS = 3, 2, 0.3
+_RENEW_SECONDS, _LOG_TIMEOUT_SECONDS, _LOOK_SECONDS = 3, 2, 0.3
 _NO_TASK = {
     "number": 0,
     "task_id": "",
@@ -47,7 +49,7 @@ class ScriptRun:
         """
         store, node = self._store, self._node
         with suppress(OSError):
-            write_node_file(self._node_context.home, node.name, describe(name_of(store)))
+            note_store(self._node_context.home, node.name, store)
         with store.transaction():
             store.call("claim_script_run", id=self._key["id"], node=node.name)
         if (run := store.call("script_run", **self._key)).get("node") != node.name:
@@ -55,12 +57,12 @@ class ScriptRun:
         envs_ref = store.call("project_sandboxes", project_id=run["project_id"])["envs_ref"]
         store.call("limit_waits")
         self._parent = None if show else os.getppid()
-        follower = Follower(show, node) if show else None
+        terminal = TerminalWriter(show, node) if show else None
         run_to_its_end(
             store, node, lambda: self._work(run | _NO_TASK | {"secret_ref": envs_ref}, spec)
         )
-        if follower:
-            follower.finish()
+        if terminal:
+            terminal.finish()
 
     def _work(self, run: Row, spec: TaskSpec) -> None:
         try:
@@ -68,13 +70,8 @@ class ScriptRun:
         except Exception as error:
             if self._node.supervisor.is_busy:
                 raise
-            failure = start_failure_of(error)
-            line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
-            if self._node.logs.terminal:
-                self._node.logs.terminal(line)
-            with suppress(OSError), open_log(log_path(self._node_context.home, run)) as log:
-                log.write(line)
-            ending = Ending("failed", failure.reason)
+            path = log_path(self._node_context.home, run)
+            ending = self._node.tell_of_failed_start(error, lambda: open_log(path))
         while not (self._tell("finish_script_run", **ending._asdict()) or self._node.is_over):
             self._node.work_wakeup.wait(TICK_SECONDS)
 
@@ -84,7 +81,7 @@ class ScriptRun:
             with self._store.transaction():
                 self._store.call(routine, node=self._node.name, **facts)
         except Refusal as refusal:
-            if refusal.code not in PASSING:
+            if refusal.code not in TRANSIENT_CODES:
                 raise
             return False
         return True
@@ -106,7 +103,7 @@ class ScriptRun:
                 node.supervisor.stop(watched, stop)
             node.work_wakeup.wait(_LOOK_SECONDS)
         # Whoever sees that it has ended finds its whole log, unless the disk hangs.
-        leave_at = uptime() + _LOG_PATIENCE_SECONDS
+        leave_at = uptime() + _LOG_TIMEOUT_SECONDS
         while not log.is_written and uptime() < leave_at:
             node.work_wakeup.wait(TICK_SECONDS)
         starts.forget_run(store, run, started if started.sandbox else None)

@@ -44,7 +44,7 @@ class Server:
         set_readiness: Callable[[bool], None] = lambda _: None,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
-        self._session = StoreConnection(connect, on_file_change)
+        self._connection = StoreConnection(connect, on_file_change)
         self._node_context, self._limits, self._say = node_context, limits, say
         self._listener_problems, self._set_readiness = listener_problems, set_readiness
 
@@ -57,26 +57,24 @@ class Server:
         for line in first_lines:
             log.send(line)
         with living_node(home) as name:
-            node, problems = (
-                Node(name, stop_reason="shutdown"),
-                NodeProblems(home, name, log.send),
-            )
+            node = Node(name, stop_reason="shutdown")
+            problems = NodeProblems(home, name, log.send)
             worker = Dispatcher(
-                self._session, self._node_context, self._limits, node, problems, log.send
+                self._connection, self._node_context, self._limits, node, problems, log.send
             )
             try:
-                if not node.run(worker.work, lambda: self._look_in(worker, problems)):
+                if not node.run(worker.work, lambda: self._check_health(worker, problems)):
                     log.send("The store did not take the last endings. They will count as lost.")
             finally:
                 problems.finish()
                 log.finish(1)
 
-    def _look_in(self, worker: Dispatcher, problems: NodeProblems) -> None:
-        stuck_for = uptime() - worker.turned_at
+    def _check_health(self, worker: Dispatcher, problems: NodeProblems) -> None:
+        stuck_for = uptime() - worker.awake_at
         problems.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
         for topic, code in self._listener_problems().items():
             problems.note(topic, code)
         self._set_readiness(not any(code.startswith(OUT_OF_REACH) for code in problems.codes))
-        store = self._session.store
+        store = self._connection.store
         if store and stuck_for > _BREAK_OFF_SECONDS:
             store.break_off()

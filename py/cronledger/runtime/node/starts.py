@@ -27,9 +27,9 @@ from cronledger.runtime.launch.script_socket import ScriptSocket
 from cronledger.runtime.masking.given import Maskers
 from cronledger.runtime.masking.masked_remarks import masked_remarks
 from cronledger.runtime.node.hook_logs import HookLogs
-from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.missing_library import is_a_missing_library
 from cronledger.runtime.node.orphans import RUN_VARIABLE, end_pulls_of_dead_nodes, run_mark
+from cronledger.runtime.node.run_log import Log
 from cronledger.runtime.node.supervisor import Watched
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.sandbox.checkout_watch import CheckoutWatch

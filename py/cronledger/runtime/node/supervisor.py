@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.job import Ending, Job
-from cronledger.runtime.sandbox.stages import StagedJob
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.wakeup import Wakeup, uptime
 
-# Since the last renewal. Another node may start the task after 60: its lease, and 30 more.
+# These count from the last renewal. Another node may start the task after 60 seconds.
 _GIVE_UP_SECONDS, _GIVE_UP_GRACE_SECONDS, _GUARDIAN_SECONDS = 50, 5, 57
 
 
@@ -21,7 +21,7 @@ _GIVE_UP_SECONDS, _GIVE_UP_GRACE_SECONDS, _GUARDIAN_SECONDS = 50, 5, 57
 class Watched:
     job: Job | StagedJob
     is_exclusive: bool  # no second copy of its task may live beside it
-    on_end: Callable[[Ending], None]  # must not wait either
+    on_end: Callable[[Ending], None]  # must not wait
     stop_as: Ending | None = None  # any thread may ask
 
 

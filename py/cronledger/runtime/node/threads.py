@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
 
 from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.node.log_writer import LogWriter
 from cronledger.runtime.node.supervisor import Supervisor
 from cronledger.runtime.wakeup import Signals, Wakeup, uptime
@@ -31,10 +34,22 @@ class Node:
         self._signals.stopping = True
         self._wakeup.wake()
 
-    def run(self, work: Callable[[], None], look_in: Callable[[], None] = lambda: None) -> bool:
+    def tell_of_failed_start(self, error: Exception, open_log: Callable[[], IO[bytes]]) -> Ending:
+        """Writes why a run did not start to its log and the terminal. Returns its ending."""
+        failure = start_failure_of(error)
+        line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
+        if self.logs.terminal:
+            self.logs.terminal(line)
+        with suppress(OSError), open_log() as log:
+            log.write(line)
+        return Ending("failed", failure.reason)
+
+    def run(
+        self, work: Callable[[], None], check_health: Callable[[], None] = lambda: None
+    ) -> bool:
         """Runs `work` on a thread, and supervises until it and every process have ended.
 
-        Returns False if the work had to be abandoned. `look_in` is called at least once a second,
+        Returns False if the work had to be abandoned. `check_health` is called at least once a second,
         and must not wait.
         """
         is_working, leave_at = True, None
@@ -51,7 +66,7 @@ class Node:
         threading.Thread(target=worker, daemon=True).start()
         while is_working or self.supervisor.is_busy:
             pause = self.supervisor.watch(self.stop_as if self.is_stopping else None)
-            look_in()
+            check_health()
             if self.is_stopping and not self.supervisor.is_busy:
                 leave_at = leave_at or uptime() + _LAST_REPORT_SECONDS
                 if not is_working or uptime() >= leave_at:

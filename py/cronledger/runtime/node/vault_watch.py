@@ -25,7 +25,7 @@ class VaultWatch:
         self, node_context: NodeContext, problems: NodeProblems, say: Callable[[str], None]
     ) -> None:
         self._node_context, self._problems, self._say = node_context, problems, say
-        # By SecretRef, whose content never changes. The news of an outage needs them.
+        # The channels' addresses by SecretRef, kept so that an outage of Vault can be reported.
         self._addresses: dict[str, bytes] = {}
         self._look_at, self._is_renewed = 0.0, True
         self._failure: str | None = None
@@ -59,7 +59,7 @@ class VaultWatch:
 
     def _look(self, store: Store, secrets: SecretStore) -> None:
         secrets.require_within_reach()
-        _introduce_keys(secrets)
+        _present_keys(secrets)
         rows = list(store.rows("channel_secrets")) if secrets.is_external else []
         addresses = {}
         for ref in (row["secret_ref"] for row in rows):
@@ -81,7 +81,7 @@ class VaultWatch:
                 self._is_renewed = is_renewed
 
 
-def _introduce_keys(secrets: SecretStore) -> None:
+def _present_keys(secrets: SecretStore) -> None:
     """Presents this node's keys to the store, so that their holders may write secrets."""
     proofs = []
     # There is no key before the first secret, and a run that lacks one says so itself.

@@ -86,7 +86,7 @@ def reach_of(paths: Iterable[str], hidden: Collection[str], access: Access = Acc
 
 
 def without(path: str, hidden: Collection[str]) -> Iterator[str]:
-    """Yields the path, or its entries if something in it is hidden, since Landlock can only allow."""
+    """Yields the path, or its entries if something in it is hidden: Landlock can only allow."""
     if not any(is_within(each, path) for each in hidden):
         yield path
     elif path not in hidden:

@@ -2,24 +2,21 @@
 
 import errno
 import os
-import pwd
 import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cronledger.keys.home import Home
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import MAX_FILE_BYTES, Folder, parts_of
-from cronledger.runtime.launch.checkout_paths import FILES, FOLDERS, Checkout, CheckoutRoot
+from cronledger.runtime.launch.checkout_paths import FILES, FOLDERS, Checkout
 from cronledger.runtime.launch.environment import search_paths
 from cronledger.runtime.launch.job import Job
+from cronledger.runtime.launch.private_socket import open_to_all_users
 from cronledger.runtime.launch.process import Launch, RunEnvironment
-from cronledger.runtime.launch.script_socket import open_to_all_users
 from cronledger.runtime.sandbox import checkout_modes, private_folder
 from cronledger.runtime.sandbox.areas import (
     Access,
@@ -35,34 +32,11 @@ from cronledger.runtime.sandbox.contents import Contents, files_in
 from cronledger.runtime.sandbox.fence import USER_NAME, Fence, Layers, layers_for, require_enough
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, is_for_everyone
 from cronledger.runtime.sandbox.private_folder import Copy, Tree, lay_out, put
-from cronledger.runtime.sandbox.users import close_to_others, give, user_id_of
-from cronledger.store.base import Row
+from cronledger.runtime.sandbox.project_layout import ProjectLayout, is_withheld
+from cronledger.runtime.sandbox.users import close_to_others, give_folder, user_id_of
 
 _LIBRARIES_AMONG_SCRIPTS = ("node_modules", "package.json")
 _LEFT_OPEN = ("scripts", "deps", ".cronledger", FOLDERS, FILES, *_LIBRARIES_AMONG_SCRIPTS)
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where a node keeps one Project's files, and what no sandbox of it may reach."""
-
-    project_id: str
-    home: Home
-    folders: Mapping[str, str]  # the panel's, by their variables, as the owner's code has them
-    libraries: Path
-    own_files: frozenset[str]  # the home, the store and the secrets
-    projects_folders: frozenset[str]  # every Project's scripts and data folder
-    places: Collection[Row]  # of its subscriptions, among the scripts
-    checkouts: CheckoutRoot
-    is_sandboxed: bool
-    shares_its_folders: bool  # with a Project that came before it
-    has_a_channel: bool
-    store_is_on_a_socket: bool
-    run_as: pwd.struct_passwd | None
-
-    @cached_property
-    def scripts(self) -> Path:
-        return Path(os.path.realpath(self.folders["dir_scripts"]))
 
 
 @dataclass(frozen=True)
@@ -75,7 +49,7 @@ class Sandbox:
     def environment(
         self, run_env: RunEnvironment, envs: Mapping[str, str], access: Mapping[str, str]
     ) -> RunEnvironment:
-        """Returns the environment inside: these Envs, and the node's variables that all scripts need.
+        """Returns an environment of these Envs, and the node's variables that all scripts need.
 
         `access` has the variables through which it may call its node.
         """
@@ -96,36 +70,37 @@ class Sandbox:
         return Job(launch, start_new_session=True, **streams, **options)
 
 
-def is_withheld(path: str, own_files: Collection[str], home: Home) -> bool:
-    """Returns whether no grant can open the path. In the home, only data folders can be granted."""
-    real_home = os.path.realpath(home.path)
-    spared = {real_home} if path.startswith(f"{real_home}/files/") else set()
-    return any(is_within(path, each) for each in own_files if each not in spared)
-
-
 def build_sandbox(
-    site: Site, name: str, contents: Contents, paths: Mapping[str, bool], sockets: Collection[str]
+    layout: ProjectLayout,
+    name: str,
+    contents: Contents,
+    paths: Mapping[str, bool],
+    sockets: Collection[str],
 ) -> Sandbox:
     """Builds a sandbox. `paths` are the granted ones, each with whether it may be written."""
-    base = os.path.realpath(site.libraries.parent.parent)
-    layers = layers_for([base, str(site.scripts)], store_is_on_a_socket=site.store_is_on_a_socket)
+    base = os.path.realpath(layout.libraries.parent.parent)
+    layers = layers_for(
+        [base, str(layout.scripts)], store_is_on_a_socket=layout.store_is_on_a_socket
+    )
     try:
-        return _Builder(site, name, layers).build(contents, paths, sockets)
+        return _Builder(layout, name, layers).build(contents, paths, sockets)
     except PermissionError:
         if not layers.own_user:
             raise
     # As on a disk with FAT, or a network share, where no file can be given to another user.
     layers, cause = layers._replace(own_user=False), Phrase("no_owners_on_disk", path=base)
-    require_enough(layers, cause, store_is_on_a_socket=site.store_is_on_a_socket)
-    return _Builder(site, name, layers).build(contents, paths, sockets)
+    require_enough(layers, cause, store_is_on_a_socket=layout.store_is_on_a_socket)
+    return _Builder(layout, name, layers).build(contents, paths, sockets)
 
 
 class _Builder:
-    def __init__(self, site: Site, name: str, layers: Layers) -> None:
-        self._site, self._name, self._layers = site, name, layers
-        self._user_id = user_id_of(site.home, site.project_id, name) if layers.own_user else None
-        self._scripts_path = site.scripts
-        self._scripts = Folder(self._scripts_path, withheld=list(map(Path, site.own_files)))
+    def __init__(self, layout: ProjectLayout, name: str, layers: Layers) -> None:
+        self._layout, self._name, self._layers = layout, name, layers
+        self._user_id = (
+            user_id_of(layout.home, layout.project_id, name) if layers.own_user else None
+        )
+        self._scripts_path = layout.scripts
+        self._scripts = Folder(self._scripts_path, withheld=list(map(Path, layout.own_files)))
         self._areas: list[Area] = []
         self._among_scripts: Tree = {}
         self._in_data: Tree = {}
@@ -133,15 +108,15 @@ class _Builder:
     def build(
         self, contents: Contents, paths: Mapping[str, bool], sockets: Collection[str]
     ) -> Sandbox:
-        site = self._site
+        layout = self._layout
         if self._name == PROJECT_SANDBOX:
             self._take_the_projects_folders()
         else:
             self._take(contents)
-        deps = os.path.realpath(site.folders["dir_dep"])
+        deps = os.path.realpath(layout.folders["dir_dep"])
         self._in_data["deps"] = deps
-        reach = system_reach(site.own_files | site.projects_folders) | self._granted(paths)
-        reach |= reach_of([deps, str(site.libraries)], site.own_files)
+        reach = system_reach(layout.own_files | layout.projects_folders) | self._granted(paths)
+        reach |= reach_of([deps, str(layout.libraries)], layout.own_files)
         reach |= reach_of(sockets, (), Access.USE)
         if self._user_id:
             for path in sockets:
@@ -152,7 +127,7 @@ class _Builder:
         private, tmp = self._private_folder()
         data = private / "ql" / "data"
         self._areas += (area._replace(also_at=f"{data}/{area.also_at}") for area in mounts)
-        named = (site.folders[name] for name in ("dir_scripts", "dir_repo", "dir_raw"))
+        named = (layout.folders[name] for name in ("dir_scripts", "dir_repo", "dir_raw"))
         links = ((path, os.path.realpath(path)) for path in named)
         reach |= Reach(tuple(self._areas), tuple(each for each in links if each[0] != each[1]))
         reach |= _links_from_the_panels_paths(reach, private)
@@ -161,7 +136,7 @@ class _Builder:
             Fence(self._layers, reach, tmp, variables["HOME"], self._user_id),
             variables,
             variables["dir_scripts"] if contents.copied else str(self._scripts_path),
-            Path(os.path.realpath(site.libraries)),
+            Path(os.path.realpath(layout.libraries)),
         )
 
     def _take(self, contents: Contents) -> None:
@@ -183,13 +158,13 @@ class _Builder:
 
         A link would not do there, since `find -type d` skips links.
         """
-        site, mounts = self._site, []
-        if site.is_sandboxed and site.shares_its_folders:  # they are the first Project's
+        layout, mounts = self._layout, []
+        if layout.is_sandboxed and layout.shares_its_folders:  # they are the first Project's
             return []
         for place in (
-            each for each in site.places if self._name in (each["sandbox"], PROJECT_SANDBOX)
+            each for each in layout.places if self._name in (each["sandbox"], PROJECT_SANDBOX)
         ):
-            checkout = site.checkouts.checkout(place["place"], is_file=place["is_file"])
+            checkout = layout.checkouts.checkout(place["place"], is_file=place["is_file"])
             path, parts = checkout.path, checkout.parts
             if not os.path.exists(path) or os.path.realpath(path) != path:
                 continue
@@ -201,7 +176,7 @@ class _Builder:
             elif place["is_file"]:
                 self._areas.append(_pinned(Area(path)))
             elif any(paths[each] and is_within(path, each) for each in paths):
-                with site.checkouts.opened(*parts) as folder:
+                with layout.checkouts.opened(*parts) as folder:
                     self._take_folder(Path(path), folder, self._owners_group())
             else:
                 mounts.append(_pinned(Area(path, also_at="/".join(parts))))
@@ -210,11 +185,11 @@ class _Builder:
         return mounts
 
     def _open_checkout(self, checkout: Checkout) -> None:
-        site = self._site
-        checkout_modes.let_through(checkout)
+        layout = self._layout
+        checkout_modes.make_way_passable(checkout)
         if not self._layers.landlock:
-            user = site.run_as.pw_uid if site.run_as else None
-            owner = self._owners_group() if site.is_sandboxed else user
+            user = layout.run_as.pw_uid if layout.run_as else None
+            owner = self._owners_group() if layout.is_sandboxed else user
             reader = None if self._name == PROJECT_SANDBOX else self._user_id
             checkout_modes.open_to(checkout, owner, reader)
 
@@ -222,7 +197,7 @@ class _Builder:
         path = self._scripts_path.joinpath(*parts)
         # In a sandboxed Project a script could have made it a link to anywhere.
         real = os.path.realpath(path)
-        if os.path.exists(path) and (real == str(path) or not self._site.is_sandboxed):
+        if os.path.exists(path) and (real == str(path) or not self._layout.is_sandboxed):
             self._areas.append(Area(real, Access.READ, identity_of(os.lstat(real))))
             put(self._among_scripts, parts, real)
 
@@ -231,20 +206,20 @@ class _Builder:
 
         Only scripts and logs are writable: the node reads the rest.
         """
-        site, scripts = self._site, str(self._scripts_path)
+        layout, scripts = self._layout, str(self._scripts_path)
         self._in_data["scripts"] = scripts
-        if site.shares_its_folders:
+        if layout.shares_its_folders:
             # Whole where it can be: taken entry by entry, an empty folder would not be there.
-            hidden, ours = set(site.own_files), f"{scripts}/.cronledger"
-            if os.path.lexists(ours) or is_within(os.path.realpath(site.libraries), scripts):
+            hidden, ours = set(layout.own_files), f"{scripts}/.cronledger"
+            if os.path.lexists(ours) or is_within(os.path.realpath(layout.libraries), scripts):
                 hidden.add(ours)
             self._areas += reach_of([scripts], hidden).areas
             return
-        config, log = (os.path.realpath(site.folders[name]) for name in ("dir_config", "dir_log"))
+        config, log = (os.path.realpath(layout.folders[name]) for name in ("dir_config", "dir_log"))
         self._in_data |= {"config": config, "log": log}
         self._areas.append(Area(config))
-        spared = [".cronledger", *(place["place"].partition("/")[0] for place in site.places)]
-        for path in (*without(scripts, site.own_files), log):
+        spared = [".cronledger", *(place["place"].partition("/")[0] for place in layout.places)]
+        for path in (*without(scripts, layout.own_files), log):
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 self._take_folder(Path(path), descriptor, None, spared)
@@ -257,24 +232,24 @@ class _Builder:
         found = os.fstat(folder)
         is_read_only = os.fstatvfs(folder).f_flag & os.ST_RDONLY
         if self._user_id and stat.S_ISDIR(found.st_mode) and not is_read_only:
-            give(folder, self._user_id, group_id, spared)
+            give_folder(folder, self._user_id, group_id, spared)
         self._areas.append(Area(str(path), Access.WRITE, identity_of(found)))
 
     def _owners_group(self) -> int | None:
-        site = self._site
-        if site.is_sandboxed and self._user_id:
-            return user_id_of(site.home, site.project_id, PROJECT_SANDBOX)
-        return site.run_as.pw_gid if site.run_as else None
+        layout = self._layout
+        if layout.is_sandboxed and self._user_id:
+            return user_id_of(layout.home, layout.project_id, PROJECT_SANDBOX)
+        return layout.run_as.pw_gid if layout.run_as else None
 
     def _granted(self, paths: Mapping[str, bool]) -> Reach:
         """Returns the granted paths' areas, and links those in the data folder into its own."""
-        data, reach = os.path.realpath(self._site.folders["dir_data"]), Reach()
+        data, reach = os.path.realpath(self._layout.folders["dir_data"]), Reach()
         for path, is_writable in paths.items():
             if os.path.realpath(path) != path:  # a script may have made a part of it a link
                 raise Refusal("allowed_path_is_a_link", path=path)
-            if not is_withheld(path, self._site.own_files, self._site.home):
+            if not is_withheld(path, self._layout.own_files, self._layout.home):
                 access = Access.WRITE if is_writable else Access.READ
-                found = reach_of([path], self._site.own_files, access).areas
+                found = reach_of([path], self._layout.own_files, access).areas
                 reach |= Reach(tuple(_pinned(area) for area in found))
                 for top, tree in (
                     (str(self._scripts_path), self._among_scripts),
@@ -286,11 +261,11 @@ class _Builder:
         return reach
 
     def _close_the_panels_folders(self) -> None:
-        site, user = self._site, self._site.run_as
-        places = (place["place"] for place in site.places)
+        layout, user = self._layout, self._layout.run_as
+        places = (place["place"] for place in layout.places)
         left_open = {
-            **dict.fromkeys(site.projects_folders, _LEFT_OPEN),
-            **checkout_modes.folders_to_close(site.checkouts, site.projects_folders, places),
+            **dict.fromkeys(layout.projects_folders, _LEFT_OPEN),
+            **checkout_modes.folders_to_close(layout.checkouts, layout.projects_folders, places),
         }
         for folder in filter(os.path.exists, left_open):
             try:
@@ -303,15 +278,15 @@ class _Builder:
     def _private_folder(self) -> tuple[Path, Area]:
         """Makes the private folder beside the libraries, or a temporary one on a read-only disk."""
         try:
-            return self._private_folder_in(self._site.libraries.parent)
+            return self._private_folder_in(self._layout.libraries.parent)
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES):
                 raise
-            return self._private_folder_in(Path(self._site.folders["QL_DIR"], ".cronledger"))
+            return self._private_folder_in(Path(self._layout.folders["QL_DIR"], ".cronledger"))
 
     def _private_folder_in(self, top: Path) -> tuple[Path, Area]:
         base = Folder(Path(os.path.realpath(top.parent)))
-        parts = [top.name, ".sandboxes", self._site.project_id, self._name.replace("/", "-")]
+        parts = [top.name, ".sandboxes", self._layout.project_id, self._name.replace("/", "-")]
         path = base.path.joinpath(*parts)
         if not os.path.isdir(path):
             for depth in range(1, len(parts) + 1):
@@ -336,7 +311,7 @@ class _Builder:
             variables["TASK_USER_IS_UNLISTED"] = "yes"
         # QLAPI.notify goes through the node, which needs no key, unless the node has no channel.
         for name in ("file_notify_js", "file_notify_py"):
-            if self._site.has_a_channel and self._name != PROJECT_SANDBOX:
+            if self._layout.has_a_channel and self._name != PROJECT_SANDBOX:
                 variables[name] = ""
             elif contents.folders:
                 variables[name] = str(

@@ -8,7 +8,7 @@ from cronledger.runtime.launch.checkout_paths import FILES, FOLDERS, Checkout, C
 from cronledger.runtime.sandbox.users import close_to_others
 
 
-def let_through(checkout: Checkout) -> None:
+def make_way_passable(checkout: Checkout) -> None:
     """Lets other users pass through the folders above this checkout."""
     for depth in range(1, len(checkout.parts)):
         with checkout.root.opened(*checkout.parts[:depth]) as folder:

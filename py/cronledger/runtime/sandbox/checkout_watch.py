@@ -1,23 +1,22 @@
-"""No script starts beside the checkout of another commit than its own.
+"""Keeps a script from starting while its checkout is at another commit than its own.
 
 One that is behind, as after an upgrade or a restore, is written by a child process while runs wait.
 """
 
-import os
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.pulled_code import place_named_in
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NODE, NodeContext
+from cronledger.runtime.launch.captured_job import CapturedJob
 from cronledger.runtime.launch.checkout_paths import Checkout
-from cronledger.runtime.linux import create_memory_file
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
-from cronledger.runtime.sandbox.project import ProjectSandboxes, shares_its_folders
+from cronledger.runtime.sandbox.project import ProjectSandboxes
+from cronledger.runtime.sandbox.project_layout import shares_its_folders
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
@@ -28,9 +27,8 @@ _SECONDS_FOR_A_NEW_PULL = 10  # `serve` makes one that was cut off again
 
 
 class _Job(NamedTuple):
-    process: subprocess.Popen[bytes]
-    output: IO[bytes]
-    places: set[str]  # that are tried for the first time, so that runs wait for them
+    child: CapturedJob
+    places: set[str]  # runs wait for these, since they are tried for the first time
 
 
 def checkouts_behind(
@@ -131,17 +129,16 @@ class CheckoutWatch:
 
     def reap(self) -> None:
         for project_id, job in list(self._jobs.items()):
-            if job.process.poll() is not None:
-                with self._jobs.pop(project_id).output as output:
-                    said = os.pread(output.fileno(), 2**16, 0).decode(errors="replace")
-                if not job.process.returncode:
+            if job.child.process.poll() is not None:
+                del self._jobs[project_id]
+                if not job.child.process.returncode:
                     self._tried_at.pop(project_id, None)
-                for line in said.splitlines():
+                for line in job.child.take_lines():
                     self._say(f"checkouts of Project {project_id}: {line}")
 
     def finish(self) -> None:
         for job in self._jobs.values():
-            job.process.terminate()
+            job.child.process.terminate()
 
     def _start_job(self, project_id: str, rows: list[Row]) -> None:
         """Starts a child process to update the checkouts.
@@ -156,9 +153,8 @@ class CheckoutWatch:
         if start and is_due and project_id not in self._jobs:
             tried.update(dict.fromkeys(keys, uptime()))
             with suppress(OSError):  # the runs then say what they lack
-                output = open(create_memory_file("checkouts"), "w+b")  # noqa: SIM115
-                process = start({"project": project_id, "checkouts": True}, output)
-                self._jobs[project_id] = _Job(process, output, new)
+                child = CapturedJob(start, {"project": project_id, "checkouts": True})
+                self._jobs[project_id] = _Job(child, new)
 
 
 def _is_own(project: ProjectSandboxes, spec: TaskSpec, sandbox: str | None, row: Row) -> bool:

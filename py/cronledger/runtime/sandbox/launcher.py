@@ -10,12 +10,12 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.outputs import ASKED, Output
 from cronledger.runtime.launch.process import RunEnvironment, launch_of
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.masking.computed import ComputedValues, computes
 from cronledger.runtime.masking.masker import Masker
 from cronledger.runtime.masking.secret_texts import Value
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
 from cronledger.runtime.sandbox.project import ProjectSandboxes
-from cronledger.runtime.sandbox.stages import StagedJob
 from cronledger.runtime.sandbox.starter import Caller, Starter
 from cronledger.store.base import Store
 
@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 @dataclass
 class Started:
     job: Job | StagedJob
-    sandbox: str | None  # that it really is in, unless that is the Project's
+    sandbox: str | None  # the one that it runs in, unless that is the Project's
     asks: dict[str, bool]  # whole after `finish`: each name, and whether it was withheld
     finish: Callable[[], None] = lambda: None  # once the job has ended. It does not wait.
 
@@ -58,7 +58,7 @@ class Launcher:
         if placement.label == "none":
             run_env = replace(run_env, places=[])
         elif placement.sandbox in (None, PROJECT_SANDBOX):
-            spec, run_env = project.with_pulled_code_shut_in(spec, run_env)
+            spec, run_env = project.with_pulled_code_sandboxed(spec, run_env)
         name = None if placement.sandbox == PROJECT_SANDBOX else placement.sandbox
         access, hooks_access = dict(access_of(placement.sandbox)), dict(for_hooks or {})
         asks: dict[str, bool] = {}

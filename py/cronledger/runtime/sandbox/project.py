@@ -11,9 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cronledger.keys.envelopes import Envelopes
-from cronledger.keys.secret_store import SecretStore
-from cronledger.model.scripts import data_folder_of
 from cronledger.model.shell.pulled_code import (
     checkouts_named_in,
     place_run_by,
@@ -26,20 +23,24 @@ from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.launcher.log_so_far import LOG_SOCKET
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.panel_folders import data_folder
-from cronledger.runtime.launch.process import (
-    RunEnvironment,
-    place_started_by,
-    without_the_owners_link,
-)
+from cronledger.runtime.launch.process import RunEnvironment
+from cronledger.runtime.launch.pulled_places import place_started_by, without_the_owners_link
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.launch.stand_ins import place_stand_ins
 from cronledger.runtime.launch.starter_client import STARTER_SOCKET
-from cronledger.runtime.sandbox.areas import installations, is_within
-from cronledger.runtime.sandbox.building import Site, build_sandbox
+from cronledger.runtime.sandbox.building import build_sandbox
 from cronledger.runtime.sandbox.contents import Contents, contents_of_places, contents_of_task
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, Grants, grants_of, names_to_judge
-from cronledger.runtime.sandbox.stages import SandboxedRun, StagedJob
+from cronledger.runtime.sandbox.project_layout import (
+    ProjectLayout,
+    folders_of,
+    own_files,
+    panels_secret_files,
+    shares_its_folders,
+)
+from cronledger.runtime.sandbox.stages import SandboxedRun
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor
 
@@ -80,7 +81,7 @@ class ProjectSandboxes:
         }
         self.run_env = replace(run_env, places=list(self._sandbox_of), places_read_at=read_at)
         self._grants: dict[str, Grants] = {}
-        self._site: Site | None = None
+        self._layout: ProjectLayout | None = None
 
     def paths_of(self, place: str, *, is_file: bool) -> list[str]:
         """Returns where a place's pulled code lies: among the scripts, and in its checkout."""
@@ -98,7 +99,7 @@ class ProjectSandboxes:
         shut = {each["place"]: each["sandbox"] for each in self._places if not each["is_trusted"]}
         return shut.get(place_run_by(text, shut) or "")
 
-    def with_pulled_code_shut_in(
+    def with_pulled_code_sandboxed(
         self, spec: TaskSpec, run_env: RunEnvironment
     ) -> tuple[TaskSpec, RunEnvironment]:
         """Rewrites a shell line of the owner's, so that `task` starts what belongs in a sandbox.
@@ -142,7 +143,7 @@ class ProjectSandboxes:
             return Outside(replace(run_env, variables=run_env.variables | dict(access)), start)
         paths = self._grants_of(store, PROJECT_SANDBOX).paths
         sandbox = build_sandbox(
-            self._site_of(store), PROJECT_SANDBOX, Contents(), paths, _sockets(access)
+            self._layout_of(store), PROJECT_SANDBOX, Contents(), paths, _sockets(access)
         )
         return Outside(sandbox.environment(run_env, run_env.envs, access), sandbox.start)
 
@@ -159,9 +160,9 @@ class ProjectSandboxes:
         is_by_a_script: bool = False,
         on_given: Callable[[Mapping[str, str]], None] = lambda _: None,
     ) -> StagedJob:
-        site, spec = self._site_of(store), without_the_owners_link(spec, self.run_env)
+        layout, spec = self._layout_of(store), without_the_owners_link(spec, self.run_env)
         if is_a_tasks := name.startswith("task/"):
-            contents = contents_of_task(spec, site.scripts)
+            contents = contents_of_task(spec, layout.scripts)
         else:
             contents = contents_of_places(self._places, name)
         grants = self._grants_of(store, name)
@@ -174,7 +175,7 @@ class ProjectSandboxes:
         run = SandboxedRun(
             name=name,
             build_sandbox=partial(
-                build_sandbox, site, name, contents, grants.paths, _sockets(access)
+                build_sandbox, layout, name, contents, grants.paths, _sockets(access)
             ),
             grants=grants,
             spec=spec,
@@ -195,13 +196,13 @@ class ProjectSandboxes:
             self._grants[holder] = grants_of(secret_store, self._project, holder)
         return self._grants[holder]
 
-    def _site_of(self, store: Store) -> Site:
-        if not self._site:
+    def _layout_of(self, store: Store) -> ProjectLayout:
+        if not self._layout:
             node_context, home = self._node_context, self._node_context.home
             first = self._project["first_project_id"]
             project_ids = {self.project_id, first, *home.scripts_folders()}
             folders = {path for each in project_ids for path in folders_of(node_context, each)}
-            self._site = Site(
+            self._layout = ProjectLayout(
                 project_id=self.project_id,
                 home=home,
                 folders=self.run_env.variables,
@@ -209,7 +210,7 @@ class ProjectSandboxes:
                     home, self.project_id, node_context.scripts_of(self.project_id)
                 ),
                 own_files=own_files(node_context.secret_store_of(store)),
-                projects_folders=frozenset(folders | _panels_secrets(folders)),
+                projects_folders=frozenset(folders | panels_secret_files(folders)),
                 places=self._places,
                 checkouts=self._checkouts,
                 is_sandboxed=bool(self._project["is_sandboxed"]),
@@ -218,46 +219,9 @@ class ProjectSandboxes:
                 store_is_on_a_socket=store.is_on_a_socket,
                 run_as=node_context.run_as,
             )
-        return self._site
+        return self._layout
 
 
 def _sockets(access: Mapping[str, str]) -> list[str]:
     names = (SOCKET_VARIABLE, STARTER_SOCKET, LOG_SOCKET)
     return [access[name] for name in names if name in access]
-
-
-def own_files(secret_store: SecretStore) -> frozenset[str]:
-    paths: list[Path | str] = [secret_store.home.path, os.path.expanduser("~/.pgpass")]
-    if not secret_store.store.is_postgres:
-        file = secret_store.store.call("store_file")["file"]
-        paths += [file + ending for ending in ("", "-wal", "-shm", "-journal")]
-    elif isinstance(secret_store.custody, Envelopes) and secret_store.custody.chosen_folder:
-        paths.append(secret_store.custody.chosen_folder)
-    return frozenset(map(os.path.realpath, paths))
-
-
-def folders_of(node_context: NodeContext, project_id: str) -> set[str]:
-    """Returns a Project's scripts folder, and the data folder around it."""
-    scripts = node_context.scripts_of(project_id)
-    folders = (scripts, data_folder_of(scripts)) if scripts else ()
-    return {os.path.realpath(folder) for folder in folders if folder}
-
-
-def _panels_secrets(folders: set[str]) -> set[str]:
-    """Returns the files with the panel's JWT secret and its Envs.
-
-    They lie above its data folder, or where npm has installed it.
-    """
-    roots = {os.path.dirname(folder) for folder in folders if not folder.endswith("/scripts")}
-    roots |= {f"{top}/lib/node_modules/@whyour/qinglong" for top in ("/usr", *installations())}
-    paths = (f"{root}/{name}" for root in roots for name in (".env", "shell/preload"))
-    return {path for path in paths if os.path.exists(path) and os.path.realpath(path) == path}
-
-
-def shares_its_folders(node_context: NodeContext, project_id: str, first_project_id: str) -> bool:
-    """Returns whether a Project shares folders with the first one, as all do under --scripts."""
-    return project_id != first_project_id and any(
-        is_within(ours, theirs) or is_within(theirs, ours)
-        for ours in folders_of(node_context, project_id)
-        for theirs in folders_of(node_context, first_project_id)
-    )

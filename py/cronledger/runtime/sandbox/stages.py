@@ -6,7 +6,6 @@ first to make the variables and then after the script. Only granted names cross 
 
 import os
 import shlex
-import threading
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
@@ -19,9 +18,10 @@ from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.hooks_alone import hooks_after, hooks_before
-from cronledger.runtime.launch.job import GRACE_SECONDS, TIMED_OUT_STATUS, Ending, Job
+from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending, Job
 from cronledger.runtime.launch.outputs import ASKED, GATHERED, Output
 from cronledger.runtime.launch.process import RunEnvironment, launch_of
+from cronledger.runtime.launch.staged_job import Stages
 from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.sandbox.building import Sandbox
 from cronledger.runtime.sandbox.grants import (
@@ -32,57 +32,7 @@ from cronledger.runtime.sandbox.grants import (
     option_for,
 )
 
-Stages = Generator[Job, Ending, Ending]
-
 _STOPPED = ("cancelled", "lost")
-
-
-class StagedJob:
-    """Runs jobs in turn, and is watched like one.
-
-    A thread starts each later job, as that may wait.
-    """
-
-    def __init__(self, stages: Stages) -> None:
-        self._stages, self._job = stages, next(stages)
-        self._starter: threading.Thread | None = None
-        self._ending: Ending | None = None
-        self._stopped_as: tuple[Ending, float] | None = None
-
-    @property
-    def group(self) -> int:
-        return self._job.group
-
-    @property
-    def seconds_to_next_look(self) -> float:
-        return 0.001 if self._starter else self._job.seconds_to_next_look
-
-    def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
-        self._stopped_as = self._stopped_as or (ending, grace)
-        if not self._starter:
-            self._job.stop(*self._stopped_as)
-
-    def poll(self) -> Ending | None:
-        if self._starter and self._starter.is_alive():
-            return None
-        self._starter = None
-        if self._ending:
-            return self._ending
-        if self._stopped_as:
-            self._job.stop(*self._stopped_as)
-        if ending := self._job.poll():
-            self._starter = threading.Thread(target=self._go_on, args=(ending,), daemon=True)
-            self._starter.start()
-        return None
-
-    def _go_on(self, ending: Ending) -> None:
-        try:
-            self._job = self._stages.send(ending)
-        except StopIteration as end:
-            self._ending = end.value
-        except BaseException:
-            self._ending = Ending("failed", "start_failed")
-            raise
 
 
 @dataclass
@@ -91,7 +41,7 @@ class SandboxedRun:
     build_sandbox: Callable[[], Sandbox]
     grants: Grants
     spec: TaskSpec
-    is_by_a_script: bool  # then its line and its own hooks are no word of the owner's
+    is_by_a_script: bool  # a script wrote its line and its own hooks, so they are not trusted
     outside: RunEnvironment
     start_outside: Callable[..., Job]
     nodes_variables: Mapping[str, str]  # any other comes from an Env, config.sh or a hook
@@ -133,7 +83,8 @@ class SandboxedRun:
         with closing(Output(GATHERED)) as output:
             job = self.start_outside(output.given_to(launch), **self.streams)
             self._has_begun = True
-            with suppress(Refusal, OSError):  # meanwhile. A failure comes again, and is then told.
+            # The sandbox is built while the hooks run.
+            with suppress(Refusal, OSError):  # a failure is reported when it recurs below
                 self._sandbox = self.build_sandbox()
             ending = yield job
             entries = output.entries() if ending.state == "succeeded" else []
@@ -141,7 +92,7 @@ class SandboxedRun:
 
     def _run_inside(self, gathered: dict[str, str], seconds_used: float) -> Stages:
         sandbox = self._sandbox or self.build_sandbox()
-        given, withheld = self._sorted(gathered)
+        given, withheld = self._split_by_grant(gathered)
         self.on_given({name: given[name] for name in given.keys() - self.outside.envs.keys()})
         spec = self.spec
         if not self.is_by_a_script:
@@ -162,7 +113,7 @@ class SandboxedRun:
             )
         return ending
 
-    def _sorted(self, gathered: dict[str, str]) -> tuple[dict[str, str], set[str]]:
+    def _split_by_grant(self, gathered: dict[str, str]) -> tuple[dict[str, str], set[str]]:
         """Returns the variables that the script gets, and the Project's names that are withheld."""
         meant = self._meant_for_this_task()
         given, withheld = {}, set()
@@ -182,7 +133,7 @@ class SandboxedRun:
         return given, withheld
 
     def _meant_for_this_task(self) -> set[str]:
-        """Returns the names that the owner sets in the task's own hook, or puts after `desi` or `conc`."""
+        """Returns the names that the task's own hook sets, or that follow `desi` or `conc`."""
         if self.is_by_a_script:
             return set()
         named = _account_variables(self.spec.invocation)

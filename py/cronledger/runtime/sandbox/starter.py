@@ -9,7 +9,6 @@ import secrets
 import select
 import socket
 import stat
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,14 +20,14 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.job import GRACE_SECONDS, TIMED_OUT_STATUS, Ending
+from cronledger.runtime.launch.private_socket import PrivateSocket, on_a_thread_each
 from cronledger.runtime.launch.process import RunEnvironment
-from cronledger.runtime.launch.script_socket import PrivateSocket
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.launch.starter_client import STARTER_SOCKET, STARTER_TOKEN
 from cronledger.runtime.sandbox.checkout_watch import CheckoutWatch
 from cronledger.runtime.sandbox.grants import note_asks
 from cronledger.runtime.sandbox.project import Outside, ProjectSandboxes
-from cronledger.runtime.sandbox.stages import StagedJob
 
 _REQUEST_SECONDS, _LONGEST_PAUSE_SECONDS, _LONGEST_REQUEST = 5, 0.25, 64 * 1024 * 1024
 _NOT_STARTED = 127
@@ -43,7 +42,7 @@ class Caller(NamedTuple):
 class Starter:
     def __init__(self, node_context: NodeContext) -> None:
         self._node_context = node_context
-        self._socket = PrivateSocket(self._accept, node_context.run_as)
+        self._socket = PrivateSocket(on_a_thread_each(self._answer), node_context.run_as)
         self._callers: dict[str, Caller] = {}  # by token
 
     def new_variables(self) -> dict[str, str]:
@@ -54,12 +53,6 @@ class Starter:
 
     def forget(self, variables: Mapping[str, str]) -> None:
         self._callers.pop(variables.get(STARTER_TOKEN, ""), None)
-
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            with suppress(ConnectionError):
-                connection, _ = listener.accept()
-                threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
 
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(OSError), ExitStack() as stack:

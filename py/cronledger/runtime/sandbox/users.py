@@ -48,7 +48,9 @@ def _is_an_account(number: int) -> bool:
     return False
 
 
-def give(folder: int, user_id: int, group_id: int | None, spared: Collection[str] = ()) -> None:
+def give_folder(
+    folder: int, user_id: int, group_id: int | None, spared: Collection[str] = ()
+) -> None:
     """Gives the user a folder with all that is in it, or later what is new at its top.
 
     The group is that of the owner's code, which goes on writing there.
@@ -73,7 +75,7 @@ def _give_entry(descriptor: int, user_id: int, group_id: int | None) -> None:
     try:
         found = os.fstat(descriptor)
         if stat.S_ISDIR(found.st_mode):
-            give(descriptor, user_id, group_id)
+            give_folder(descriptor, user_id, group_id)
         elif found.st_nlink == 1:  # its other name may be anywhere
             _own(descriptor, user_id, group_id)
     finally:

@@ -15,9 +15,10 @@ comment on function wake_nodes is
 create trigger wake_nodes after update of newest_audit_key on projects
 for each row execute function wake_nodes();
 
--- The nodes' own writes have no audit event.
+-- The nodes' own writes have no audit event. An insert of no row must wake nobody, or two nodes
+-- that both skip a locked task would wake each other without a pause.
 create trigger wake_nodes_to_start after insert on runs
-execute function wake_nodes();
+for each row execute function wake_nodes();
 
 create trigger wake_nodes_to_stop after update of stop_requested, state on runs
 for each row when (new.stop_requested > old.stop_requested or new.state = 'lost')

@@ -1,4 +1,4 @@
-// Loaded by every Node that a task starts. Each variable is for the first one alone.
+// Every Node that a task starts loads this. Only the first acts on each TASK_ variable.
 "use strict";
 
 const fs = require("fs");
@@ -25,7 +25,7 @@ function receiveLongVariables(path) {
   }
 }
 
-// As if from its place in the config folder, so that it finds the modules beside it.
+// Runs task_before.js as if from the config folder, so that it finds the modules beside it.
 function runHook(path) {
   const Module = require("module");
   const place = process.env.file_task_before_js;
@@ -43,7 +43,7 @@ function runHook(path) {
   if (script) process.argv[1] = main;
 }
 
-// So that the owner can see who uses a variable, and what a script in a sandbox lacks.
+// Records which variables the script reads, so that the owner sees what it uses and lacks.
 function noteAsks(path) {
   try {
     if (!fs.readlinkSync(path).startsWith("/memfd:TASK_ASKED")) return;
@@ -66,7 +66,7 @@ function noteAsks(path) {
   });
 }
 
-// A sandbox's user id may have no line in /etc/passwd.
+// Makes os.userInfo know the sandbox's user id, which may have no line in /etc/passwd.
 function nameTheUser() {
   const { USER: username, HOME: homedir } = process.env;
   const [uid, gid] = [process.getuid(), process.getgid()];
@@ -105,7 +105,7 @@ function offerQlapi(socketPath, token) {
   });
 }
 
-// For the stand-ins among the scripts, and for a script that has no sendNotify.js where it looks.
+// Gives our notifier to the stand-ins, and to a script that has no sendNotify.js where it looks.
 function offerNotifier() {
   const [Module, finding] = [require("module"), () => require("./notifiers/finding.js")];
   const resolve = Module._resolveFilename;

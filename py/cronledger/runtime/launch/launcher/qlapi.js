@@ -10,7 +10,7 @@ const METHODS = `
   disableCrons runCrons`
   .trim()
   .split(/\s+/);
-const PATIENCE_MS = 30000;
+const TIMEOUT_MS = 30000;
 
 // In the form of the gRPC error that the panel throws.
 function failure(details) {
@@ -22,7 +22,7 @@ function exchange(socketPath, request) {
   return new Promise((resolve, reject) => {
     const socket = new net.Socket();
     const chunks = [];
-    socket.setTimeout(PATIENCE_MS, () => socket.destroy(new Error("cronledger did not answer")));
+    socket.setTimeout(TIMEOUT_MS, () => socket.destroy(new Error("cronledger did not answer")));
     socket.on("data", (chunk) => chunks.push(chunk));
     socket.on("end", () => resolve(Buffer.concat(chunks).toString()));
     socket.on("error", reject);

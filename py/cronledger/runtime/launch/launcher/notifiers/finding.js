@@ -6,7 +6,7 @@ const path = require("path");
 
 const STAND_IN = path.join(__dirname, "stand_in.js");
 
-// A sandbox may see that a file is there, and not be let in.
+// Returns null for a file that cannot be read, as a sandbox may see one that is closed to it.
 function textOf(file) {
   try {
     return fs.readFileSync(file, "utf8");
@@ -17,7 +17,7 @@ function textOf(file) {
 
 const canRead = (file) => textOf(file) !== null;
 
-// The one beside the file that asks, or else the nearest above it among the scripts.
+// Returns the notifier beside the file that asks, or else the nearest above it among the scripts.
 function nearest(asker) {
   let folder = path.dirname(asker);
   const { TASK_SCRIPTS: scripts = "" } = process.env;
@@ -29,7 +29,7 @@ function nearest(asker) {
   return files.find((file) => file !== asker && canRead(file)) ?? STAND_IN;
 }
 
-// For `require`, whose own search is `usual`.
+// Resolves a `require` of the notifier. `usual` is Node's own search.
 function resolve(usual, parent) {
   try {
     const found = usual();
@@ -40,7 +40,7 @@ function resolve(usual, parent) {
   return nearest(parent?.filename ?? path.resolve("[eval]"));
 }
 
-// What a stand-in in this folder exports. It must not hide a notifier of another form or in `deps`.
+// Returns what a stand-in exports. It must not hide a notifier of another form, or one in `deps`.
 function load(folder) {
   const others = ["sendNotify.cjs", "sendNotify/index.js"].map((name) => path.join(folder, name));
   if (require.extensions[".ts"]) others.push(path.join(folder, "sendNotify.ts"));

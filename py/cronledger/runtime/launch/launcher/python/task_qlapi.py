@@ -14,7 +14,7 @@ _METHODS = """
     systemNotify getCronDetail createCron updateCron deleteCrons getCrons getCronById enableCrons
     disableCrons runCrons
 """.split()
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _BUILT_IN_NOTIFIER = os.path.join(os.path.dirname(__file__), "../notifiers/notify.py")
 
 
@@ -60,7 +60,7 @@ class Client:
         """
         connection = _socket.socket(_socket.AF_UNIX)
         try:
-            connection.settimeout(_PATIENCE_SECONDS)
+            connection.settimeout(_TIMEOUT_SECONDS)
             connection.connect(self._socket_path)
             connection.sendall(request)
             return b"".join(iter(lambda: connection.recv(65536), b""))

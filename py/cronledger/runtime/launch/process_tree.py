@@ -12,7 +12,7 @@ class _Process(NamedTuple):
     session: int
 
 
-class Family:
+class ProcessTree:
     """The processes in the group or session of a run's first process, and their descendants.
 
     `timeout`, and a shell with job control, put their child in a group of its own.

@@ -22,7 +22,7 @@ from cronledger.store.readiness import writing
 
 RUNS_IN_A_STEP, SECRETS_IN_A_STEP, PAGES_IN_A_STEP = 2000, 200, 1024
 FILES_IN_A_STEP = 500
-# Between two steps. SQLite has no queue of writers: one that waits must find the store free.
+# SQLite has no queue of writers, so one that waits needs a pause between two steps to get in.
 PAUSE_SECONDS = 0.02
 _LOG_NAME = re.compile(r"([0-9]{1,18})-.*\.log")
 
@@ -169,7 +169,7 @@ def old_log_pages(home: Home, project_id: str | None, age_ms: int) -> Iterator[d
 def _is_old(entry: os.DirEntry[str], written_by: float) -> bool:
     try:
         return entry.stat().st_mtime <= written_by
-    except FileNotFoundError:  # another sweeper was first
+    except FileNotFoundError:  # another process has deleted it
         return False
 
 
