@@ -73,8 +73,8 @@ create table checkpoint_marks (
     constraint window_precedes_its_checkpoint check (first_key <= last_key and last_key <= audit_key)
 );
 comment on table checkpoint_marks is
-    'For a window of events, a short keyed mark of what each wrote to each table. The marks prove '
-    'nothing: once a digest differs, they tell where.';
+    'Each row has, for a window of events, a short keyed mark of what each wrote to each table. '
+    'The marks prove nothing: once a digest differs, they tell where.';
 comment on column checkpoint_marks.audit_key is 'The checkpoint''s.';
 
 create function checkpoint_keys_guard() returns trigger

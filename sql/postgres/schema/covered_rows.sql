@@ -52,7 +52,8 @@ select audit_key, 'password_revisions', 1, subject_id, null, json_build_array(
 )
 from password_revisions;
 comment on view covered_rows_of_users is
-    'These rows name users. The names stand apart from the other fields, since `db copy` changes them.';
+    'This view lists the covered rows that name users. The names stand apart from the other '
+    'fields, since `db copy` changes them.';
 
 create view other_covered_rows (audit_key, source, since, fields) as
 -- Tasks. What has no audit key of its own goes with the task's revision.
@@ -234,4 +235,4 @@ select audit_key, 'grant_revisions', 1, json_build_array(
     project_id, holder, kind, item, revision, is_granted::int, sealed_name
 )
 from grant_revisions;
-comment on view other_covered_rows is 'These rows name no user.';
+comment on view other_covered_rows is 'This view lists the covered rows that name no user.';

@@ -92,7 +92,7 @@ left join lateral (
 ) as newest on true
 join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
 comment on view current_environments is
-    'One row for each Project, at position 0 while its line is empty.';
+    'This view shows each Project''s newest environment, at position 0 while it has none.';
 
 create function begin_environment_change(
     event_id uuid, project_id text, operation text, target text default null
@@ -109,7 +109,8 @@ begin
     return record_decision(event_id, operation, project_id, target);
 end $$;
 comment on function begin_environment_change is
-    'Audits a change to the environment, which locks the Project, or a reading of its values.';
+    'This routine audits a change to the environment, which locks the Project, or a reading of its '
+    'values.';
 
 create function append_environment(after_position integer, secret_ref text) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -130,7 +131,8 @@ begin
     from current_authority left join current_environments using (project_id);
 end $$;
 comment on function append_environment is
-    'Compares and appends: the line must still end where the caller read it.';
+    'This routine appends a version of the environment, if the line still ends where the caller '
+    'read it.';
 
 create view environment_history as
 select

@@ -131,7 +131,8 @@ select coalesce((
     order by audit_key limit 1
 ), event_id) as store_id
 from audit_events order by audit_key limit 1;
-comment on view store_identity is 'Names the store''s default folder of secrets. A dump keeps it.';
+comment on view store_identity is
+    'This view gives the name of the store''s default folder of secrets. A dump keeps it.';
 
 create function secret_ref(project_id text, name text, version integer) returns text
 stable parallel safe
@@ -219,7 +220,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, operation, project_id, target);
 $$;
 comment on function begin_secret_change is
-    'Audits a change or a reading. Then put_secret, for each secret that changes.';
+    'This routine audits a change or a reading. Call put_secret next, for each secret that '
+    'changes.';
 
 create function put_secret(kind text, name text, secret_ref text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -248,7 +250,8 @@ begin
     return next_secret_version();
 end $$;
 comment on function next_edited_version is
-    'next_secret_version for a gateway, which must not use the numbers up without a token.';
+    'This function is next_secret_version for a gateway, which must not use the numbers up without '
+    'a token.';
 
 create view prunable_secrets as
 select
@@ -286,9 +289,9 @@ where not exists (select from destroyed_secrets where secret_ref = entry.secret_
       select secret_ref from runs where finished_at_ms is null and secret_ref is not null
   ));
 comment on view prunable_secrets is
-    'The versions that may go, each at its last place in the line. One that nothing follows is the '
-    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. '
-    'A base goes only once it is out of needed_bases.';
+    'This view lists the versions that may go, each at its last place in the line. One that '
+    'nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in '
+    'no line, and so stay. A base goes only once it is out of needed_bases.';
 
 create function destroy_secrets(
     event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb

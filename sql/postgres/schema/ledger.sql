@@ -24,7 +24,8 @@ create table audit_events (
     )
 );
 comment on table audit_events is
-    'What the policy decided. No foreign keys: a refusal may name what does not exist.';
+    'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does '
+    'not exist.';
 comment on column audit_events.project_id is 'Null for an operation on the whole store.';
 comment on column audit_events.target is 'The id of what the operation is about.';
 comment on column audit_events.project_version is 'With binding_version, the fence.';
@@ -89,7 +90,8 @@ create table operations (
         check (task_change is null or batch_kind is not distinct from 'change_set'),
     constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
 );
-comment on table operations is 'All that can be asked for. Only migrations fill it.';
+comment on table operations is
+    'Each row is an operation that can be asked for. Only migrations add rows.';
 comment on column operations.permission is 'That a user''s role must have.';
 comment on column operations.scope is 'That an app or a run must have. Null if neither may.';
 comment on column operations.batch_kind is 'Of the batch that it opens.';
@@ -343,8 +345,8 @@ begin
     end if;
 end $$;
 comment on function lock_project is
-    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
-    'would let one commit after a revocation.';
+    'This routine orders the writes to a Project, and an owner''s writes to the whole store. '
+    'SERIALIZABLE alone would let one commit after a revocation.';
 
 create function record_decision(
     event_id uuid, operation text, project_id text, target text
@@ -517,12 +519,12 @@ select 'task_has_no_number', task.task_id
 from task_revisions as task
 where revision = 1 and audit_key not in (select audit_key from open_batch)
   and not exists (select from task_numbers where task_key = task.task_key);
-comment on view every_fault is 'What store_faults shows, with no question of who asks.';
+comment on view every_fault is 'This view has the rows of store_faults, whoever asks.';
 
 create view store_faults as
 select fault, item from find_store_faults();
 comment on view store_faults is
-    'Recomputes every digest and count. A row means that someone went round a guard.';
+    'This view recomputes every digest and count. A row means that someone went round a guard.';
 
 create function count_store_faults() returns bigint
 language sql stable security definer set search_path = ql3, pg_temp as $$

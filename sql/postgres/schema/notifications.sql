@@ -210,7 +210,8 @@ from tasks
 join channels using (project_id)
 join task_revisions using (task_key, revision, project_id, task_id)
 where labels_json::jsonb -> 'cronledger/no-notify' is null;
-comment on view task_channels is 'Where the news of each task goes.';
+comment on view task_channels is
+    'This view lists the channels to which the news of each task goes.';
 
 create function queue_notice(project_id text, kind text, detail text) returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -257,7 +258,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select note_hangs();
 $$;
 comment on function note_conditions is
-    'Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.';
+    'This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each '
+    'lasts.';
 
 -- SQLite has neither of the next two, since its secrets are in the store itself.
 create function note_secrets(machine text, failure text) returns void
@@ -307,7 +309,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select outcome, reason, subject_id, (select count(*) from queued)
     from audit_events where event_id = $1;
 $$;
-comment on function send_message is 'Queues a text of the caller''s own for each channel.';
+comment on function send_message is
+    'This routine queues a text of the caller''s own for each channel.';
 
 create function begin_channel_test(event_id uuid, project_id text, channel text, claim text)
 returns audit_events

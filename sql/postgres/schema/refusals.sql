@@ -5,8 +5,8 @@
 create view refusal_limit (most, span_ms, most_tasks) as
 select 200, 3600000, 50;
 comment on view refusal_limit is
-    'How many refusals of one subject are recorded in each hour of the clock, and how many tasks '
-    'one of them notes.';
+    'This view says how many refusals of one subject are recorded in each hour of the clock, and '
+    'how many tasks one of them notes.';
 
 -- SQLite has no such table, since it has one writer at a time.
 create table subject_turns (

@@ -62,7 +62,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, operation, project_id, path);
 $$;
 comment on function record_file_change is
-    'The caller changes the file, if that is allowed, and then commits.';
+    'This routine audits a change to a file. The caller changes the file, if that is allowed, and '
+    'then commits.';
 
 create view library_history with (security_barrier) as
 select
@@ -198,9 +199,9 @@ begin
     return verdict;
 end $$;
 comment on function put_libraries is
-    'For library.add and library.remove, of [[kind, name], ...]. A name with no version means '
-    'whichever is listed. Another version replaces that, which is first removed under an event of '
-    'its own.';
+    'This routine carries out library.add or library.remove, for a list [[kind, name], ...]. A '
+    'name with no version means whichever is listed. Another version replaces that, which is first '
+    'removed under an event of its own.';
 
 create function begin_library_install(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -210,8 +211,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = $1;
 $$;
 comment on function begin_library_install is
-    'Audits an installation, which runs other people''s code. It takes the place of one that was '
-    'ordered.';
+    'This routine audits an installation, which runs other people''s code. It takes the place of '
+    'one that was ordered.';
 
 create view projects_with_extra as
 select project_id, envs.secret_ref

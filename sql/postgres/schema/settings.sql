@@ -171,7 +171,7 @@ left join lateral (
     where project_id = project.project_id and name = known.name order by revision desc limit 1
 ) as own on true;
 comment on view current_settings is
-    'One row for each Project and setting, at revision 0 while it has never been set.';
+    'This view has a row for each Project and setting, at revision 0 while it has never been set.';
 
 create function put_setting(name text, value text, after_revision integer default null)
 returns void
@@ -217,7 +217,8 @@ select project_id, coalesce(value, (
 ), 'Asia/Shanghai') as timezone
 from current_settings as setting where name = 'timezone';
 comment on view project_timezones is
-    'The setting, else the zone that its first schedule began with, else the panel''s default.';
+    'This view gives each Project''s time zone: its setting, else the zone that its first schedule '
+    'began with, else the panel''s default.';
 
 create view own_settings with (security_barrier) as
 select * from current_settings where project_id = any (array(table own_projects));

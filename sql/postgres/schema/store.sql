@@ -102,7 +102,7 @@ begin
     raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
 end $$;
 comment on function refuse is
-    'Fails the statement with the name of a rule, and any ids as the hint.';
+    'This routine fails the statement with the name of a rule, and any ids as the hint.';
 
 create function refuse_change() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -131,7 +131,8 @@ comment on function json_text is 'This function writes a text as a JSON string, 
 create function digest(domain text, lines text) returns bytea
 stable parallel safe
 return sha256(convert_to('cronledger/' || domain || E'@v1\n' || lines, 'UTF8'));
-comment on function digest is 'SHA-256 of a domain and lines of text, as on SQLite.';
+comment on function digest is
+    'This function returns the SHA-256 of a domain and lines of text, as on SQLite.';
 
 create function as_uuid_v4(hashed bytea) returns bytea
 language plpgsql immutable parallel safe as $$
@@ -198,7 +199,8 @@ create view open_batch as
 select audit_key, mutation_id, operation, project_id, target, batch_kind, task_change
 from batches
 where audit_key = (select audit_key from current_authority) and not sealed;
-comment on view open_batch is 'The one batch that takes this transaction''s rows, if any.';
+comment on view open_batch is
+    'This view shows the one batch that takes this transaction''s rows, if any.';
 
 create function batch_contents(batch_key bigint, out task_count bigint, out trigger_count bigint)
 language sql stable set search_path = ql3, pg_temp set jit = off set enable_nestloop = off as $$
@@ -232,7 +234,8 @@ create table change_sets (
     constraint change_set_is_sealed_once primary key (audit_key),
     constraint change_set_tasks_within_limit check (task_count <= 100000)
 );
-comment on table change_sets is 'Seals the batch that a daily write opened, and counts it.';
+comment on table change_sets is
+    'Each row seals the batch that an everyday write opened, and counts it.';
 
 create function change_sets_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -319,7 +322,8 @@ select
     (select count(*) from setting_revisions where audit_key = event.audit_key) as setting_count
 from audit_events as event;
 comment on view change_set_contents is
-    'What each change set really holds. Its seal and store_faults compare the counts with it.';
+    'This view shows what each change set really holds. Its seal and store_faults compare the '
+    'counts with it.';
 
 create function begin_change_set(event_id uuid, project_id text, operation text, target text)
 returns audit_events

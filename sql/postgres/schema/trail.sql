@@ -51,7 +51,7 @@ select
     (select item from event_rows where event_rows.audit_key = event.audit_key limit 1) as first_item
 from audit_events as event;
 comment on view audit_touches is
-    'For each event, how many things it touched, and the names of ten of them.';
+    'This view shows how many things each event touched, and the names of ten of them.';
 
 create view audit_trail as
 select

@@ -104,7 +104,8 @@ select * from (
     where enabled and error is not null
 ) as found (project_id, problem, count, since_ms, subject, code)
 where project_id = any (array(table readable_projects));
-comment on view project_problems is 'What keeps work from being done. Empty when all is well.';
+comment on view project_problems is
+    'This view lists what keeps work from being done. It is empty when all is well.';
 
 create function lagging_sequences(with_secrets boolean default true)
 returns table (sequence_name text, needed bigint)
@@ -330,4 +331,4 @@ begin
     where outcome <> 'allowed';
 end $$;
 comment on function finish_copy is
-    'Recomputes every digest and count, and audits which login each user has become.';
+    'This routine recomputes every digest and count, and audits which login each user has become.';

@@ -49,8 +49,8 @@ class Node:
     ) -> bool:
         """Runs `work` on a thread, and supervises until it and every process have ended.
 
-        Returns False if the work had to be abandoned. `check_health` is called at least once a second,
-        and must not wait.
+        Returns False if the work had to be abandoned. `check_health` is called at least once a
+        second, and must not wait.
         """
         is_working, leave_at = True, None
 

@@ -102,7 +102,8 @@ create view policy_decisions as
 select project_id, subject_id, operation, outcome, reason, project_version, binding_version
 from decisions_by_basis;
 comment on view policy_decisions is
-    'One row for each question that has an answer. With no row, authorization is unavailable.';
+    'This view has the policy''s answer for each subject, Project and operation that has one. With '
+    'no row, authorization is unavailable.';
 
 create function decisions_for(subject text, only_this text)
 returns setof decisions_by_basis
@@ -145,7 +146,9 @@ begin
     left join decisions_for(subject, $2) as decision
         on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $$;
-comment on function policy_verdict is 'What the policy says to the acting subject. Always one row.';
+comment on function policy_verdict is
+    'This function returns exactly one row: what the policy says to the acting subject. Always one '
+    'row.';
 
 create function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)
@@ -227,8 +230,8 @@ begin
     return session_user;
 end $$;
 comment on function acting_subject is
-    'The holder of the token that this transaction presented, or else the login. Null for a dead '
-    'token, and for a gateway with none.';
+    'This function returns the holder of the token that this transaction presented, or else the '
+    'login. It is null for a dead token, and for a gateway with none.';
 
 create view scoped_subjects as
 select subject_id, project_id, scopes, revision, 'app' as kind from current_apps
@@ -301,4 +304,4 @@ join current_environments using (project_id)
 join project_timezones using (project_id)
 join projects using (project_id);
 comment on view token_projects is
-    'What a gateway needs to know of the Projects in which its token may do anything.';
+    'This view shows a gateway the Projects in which its token may do anything.';

@@ -14,7 +14,7 @@ create table subjects (
     constraint subject_kind_is_known check (kind in ('user', 'agent')),
     constraint first_subject_is_a_user check (audit_key is not null or kind = 'user')
 );
-comment on table subjects is 'The logins that the policy knows.';
+comment on table subjects is 'Each row is a login that the policy knows.';
 comment on column subjects.audit_key is 'Null for the first subject, whom nobody could add.';
 
 create unique index subject_is_authorized on subjects ((true)) where audit_key is null;
@@ -121,7 +121,9 @@ create table role_bindings (
     constraint binding_state_matches_role
         check (state = case when role is null then 'revoked' else 'active' end)
 );
-comment on table role_bindings is 'The newest version of a binding is the one that counts.';
+comment on table role_bindings is
+    'Each row is a version of a subject''s role in a Project. The newest version of a binding is '
+    'the one that counts.';
 
 create index role_bindings_of_event on role_bindings (audit_key);
 
@@ -176,7 +178,7 @@ create function add_first_user() returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     insert into subjects (subject_id, kind) values (session_user, 'user');
 $$;
-comment on function add_first_user is 'Makes the login the first user of a new store.';
+comment on function add_first_user is 'This routine makes the login the first user of a new store.';
 
 create function add_subject(event_id uuid, new_subject_id text, kind text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -187,7 +189,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where not exists (select from pg_roles where rolname = new_subject_id and rolcanlogin);
     select * from audit_events where event_id = add_subject.event_id;
 $$;
-comment on function add_subject is 'Makes a login known to the policy, as a user or an agent.';
+comment on function add_subject is
+    'This routine makes a login known to the policy, as a user or an agent.';
 
 create function create_project(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -196,7 +199,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select target, 'active', 1, audit_key from current_authority;
     select * from audit_events where event_id = create_project.event_id;
 $$;
-comment on function create_project is 'The login becomes the Project''s owner.';
+comment on function create_project is
+    'This routine creates a Project, and makes the login its owner.';
 
 create function set_project_status(event_id uuid, project_id text, status text)
 returns audit_events
@@ -211,7 +215,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where projects.project_id = authority.project_id;
     select * from audit_events where event_id = set_project_status.event_id;
 $$;
-comment on function set_project_status is 'Archives or restores a Project.';
+comment on function set_project_status is 'This routine archives or restores a Project.';
 
 create function bind_role(event_id uuid, project_id text, bound_subject_id text, role text)
 returns audit_events
@@ -231,7 +235,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority as authority;
     select * from audit_events where event_id = bind_role.event_id;
 $$;
-comment on function bind_role is 'Gives a subject a role in place of any other. Null revokes.';
+comment on function bind_role is
+    'This routine gives a subject a role in place of any other. A null role revokes it.';
 
 create view ownerless_projects as
 select project_id from projects
@@ -260,4 +265,5 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority;
     select * from audit_events where event_id = $1;
 $$;
-comment on function recover_ownership is 'Makes a login an owner. Only ql3_owner may call it.';
+comment on function recover_ownership is
+    'This routine makes a login an owner. Only ql3_owner may call it.';

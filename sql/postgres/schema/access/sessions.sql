@@ -71,7 +71,7 @@ create table used_codes (
     step       bigint not null,
     constraint code_is_used_once primary key (subject_id)
 );
-comment on table used_codes is 'The half-minute of each user''s last one-time code.';
+comment on table used_codes is 'Each row is the half-minute of a user''s last one-time code.';
 
 create function used_codes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -99,7 +99,8 @@ create table sessions (
     constraint session_texts_are_short
         check (octet_length(address) <= 64 and octet_length(browser) <= 200)
 );
-comment on table sessions is 'Where a user''s token went, so that the user can tell them apart.';
+comment on table sessions is
+    'Each row says where a user''s token went, so that the user can tell their sessions apart.';
 
 create function sessions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -237,7 +238,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     on conflict (subject_id) do update set step = excluded.step;
 $$;
 comment on function open_session is
-    'The caller has checked the one-time code, and names the half-minute that it was for.';
+    'This routine opens a session for a user. The caller has checked the one-time code, and names '
+    'the half-minute that it was for.';
 
 create view live_sessions with (security_barrier) as
 select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms

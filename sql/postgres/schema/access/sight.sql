@@ -22,7 +22,7 @@ begin
         return query select project_id from allowed_operations('role.read');
     end if;
 end $$;
-comment on function projects_in_sight is 'The body of own_projects.';
+comment on function projects_in_sight is 'This function computes the rows of own_projects.';
 
 create view own_projects as
 select project_id collate "C" as project_id from projects_in_sight() as project_id;
@@ -77,7 +77,7 @@ begin
     where not pg_has_role(session_user, 'ql3_monitor', 'member') and not sees_whole_store();
     return query select every_fault.fault::text, every_fault.item::text from every_fault;
 end $$;
-comment on function find_store_faults is 'The body of store_faults.';
+comment on function find_store_faults is 'This function computes the rows of store_faults.';
 
 create view store_setup as
 select exists (table subjects) as has_a_user, exists (table projects) as has_a_project;

@@ -115,7 +115,7 @@ create table token_reads (
     constraint token_read_is_audited foreign key (token_digest) references tokens on delete cascade
 );
 comment on table token_reads is
-    'The newest version of the Envs that a token has been audited for reading.';
+    'Each row is the newest version of the Envs that a token has been audited for reading.';
 
 create function token_reads_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -207,7 +207,7 @@ select 'setup', null, subject_id, null, 0, null, 3600000 from new_stores
 union all
 select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 comment on view token_holders is
-    'Who may have a token now, and the revision of the secret that it stands on.';
+    'This view lists who may have a token now, with the revision of the secret that it depends on.';
 
 create view live_tokens as
 select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
@@ -317,9 +317,9 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $$;
 comment on function issue_token is
-    'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from '
-    'a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To '
-    'ask again for a token that is alive writes nothing.';
+    'This routine issues a token for an app''s client id or a user''s name. It takes the secret '
+    'itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so '
+    'that the failure is kept. To ask again for a token that is alive writes nothing.';
 
 create function issue_run_token(
     run_id bigint, node text, token_digest bytea, sandbox text default null
@@ -370,7 +370,8 @@ begin
     perform set_config('ql3.token', token, true);
     return presented;
 end $$;
-comment on function present_token is 'The rest of this transaction acts as the token''s holder.';
+comment on function present_token is
+    'This routine makes the rest of this transaction act as the token''s holder.';
 
 create function presented_digest() returns bytea
 stable
@@ -395,7 +396,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = $1;
 $$;
 comment on function note_token_read is
-    'Audits the presented token''s first reading of a version of the Envs.';
+    'This routine audits the presented token''s first reading of a version of the Envs.';
 
 create view app_overview with (security_barrier) as
 select
@@ -411,4 +412,5 @@ from (
 ) as app
 join audit_events as event using (audit_key)
 where app.project_id = any (array(table readable_projects));
-comment on view app_overview is 'Every app that a Project has had, with no digest.';
+comment on view app_overview is
+    'This view shows every app that a Project has had, without its digest.';

@@ -80,7 +80,8 @@ create table cluster_legacy_env_migration_plans (
     )
 );
 comment on table cluster_legacy_env_migration_plans is
-    'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
+    'Each row is a plan to migrate Envs, with digests, counts and one SecretRef. Inserting one '
+    'audits it.';
 
 create function env_plans_guard() returns trigger
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -132,7 +133,8 @@ create table env_plan_items (
     revision   integer not null,
     constraint item_is_frozen_once primary key (plan_key, task_key, trigger_no)
 );
-comment on table env_plan_items is 'The head revision of each item when the plan was made.';
+comment on table env_plan_items is
+    'Each row is the head revision that an item had when its plan was made.';
 comment on column env_plan_items.plan_key is 'The audit_key of the plan''s event.';
 
 create function env_plan_items_guard() returns trigger
@@ -276,7 +278,8 @@ set enable_nestloop = off set work_mem = '32MB' as $$
     ) as triggers
     where $1 in (table readable_projects);
 $$;
-comment on function planned_revisions is 'The counts and digests that a plan made now must state.';
+comment on function planned_revisions is
+    'This function returns the counts and digests that a plan made now must state.';
 
 create view env_plans as
 select
@@ -341,7 +344,8 @@ select project_id, target as decision_id, secret_ref
 from environments join audit_events using (audit_key, project_id)
 where operation = 'env.keep' and project_id = any (array(table own_projects));
 comment on view env_custodies is
-    'Envs that were taken in with no plan, since none was active or there was no task.';
+    'This view lists the Envs that were taken in with no plan, since none was active or there was '
+    'no task.';
 
 create view task_key_ranges with (security_barrier) as
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
@@ -399,7 +403,7 @@ begin
     on conflict do nothing;
     perform refuse('plan_id_is_unique') where not found;
 end $$;
-comment on function append_env_plan is 'The body of publish_env_plan.';
+comment on function append_env_plan is 'This routine does the work of publish_env_plan.';
 
 create function publish_env_plan(intent jsonb, out status text, out plan_json jsonb)
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -408,5 +412,6 @@ begin
     select * into status, plan_json from append_env_plan(intent);
 end $$;
 comment on function publish_env_plan is
-    'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or '
-    'the reason of a refusal by the policy, which is audited.';
+    'This routine publishes a plan to migrate Envs. The intent is a plan without plannedAtMs and '
+    'planDigest. The status is created, existing, or the reason of a refusal by the policy, which '
+    'is audited.';

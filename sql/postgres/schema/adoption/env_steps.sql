@@ -12,7 +12,7 @@ create table env_receipts (
     revision   integer not null,
     constraint item_has_one_receipt primary key (audit_key, task_key, trigger_no)
 );
-comment on table env_receipts is 'The revision that a step appended to each item.';
+comment on table env_receipts is 'Each row names the revision that a step appended to an item.';
 
 create function env_receipts_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -42,7 +42,8 @@ create table env_steps (
     constraint plan_is_frozen foreign key (plan_key) references env_plan_freezes
 );
 comment on table env_steps is
-    'Seals an application, a rollback or a completion, and is the authority on replay.';
+    'Each row seals an application, a rollback or a completion, and decides whether a call is a '
+    'replay.';
 
 create function env_steps_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off
@@ -137,7 +138,8 @@ left join context_recipes as recipe
 where event.operation in ('env.apply', 'env.rollback', 'env.complete')
   and event.audit_key not in (select audit_key from env_steps);
 comment on view open_env_step is
-    'The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
+    'This view shows the open batch, if it is a step of a frozen plan, and the recipe that it '
+    'gives each task.';
 
 create function check_env_step(plan_key bigint, operation text) returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -155,7 +157,8 @@ language sql set search_path = ql3, pg_temp as $$
     where plan.plan_key = $1 and broken is not null;
 $$;
 comment on function check_env_step is
-    'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+    'This routine checks that a plan may take this step now. It is called before the work, and '
+    'again at its seal.';
 
 create view true_receipts as
 select receipt.*, task.recipe_key
@@ -178,8 +181,8 @@ join env_receipts as pinned
    and pinned.trigger_no = 0 and pinned.revision = pinning.task_revision
 where (pinning.spec_json, pinning.enabled) = (before.spec_json, before.enabled);
 comment on view true_receipts is
-    'Receipts for a revision of their own batch, which differs from the one before only in its '
-    'recipe, or in the task revision that it pins.';
+    'This view lists the receipts whose revision is of their own batch, and differs from the one '
+    'before only in its recipe or in the task revision that it pins.';
 
 create function begin_env_step(event_id uuid, project_id text, plan_id text, operation text)
 returns setof audit_events
@@ -221,7 +224,8 @@ begin
     end if;
 end $$;
 comment on function begin_env_step is
-    'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
+    'This routine opens env.apply, env.rollback or env.complete, and returns its event. A replay '
+    'returns none.';
 
 create function rebind_items(first_task_key bigint, last_task_key bigint) returns void
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off
@@ -284,7 +288,8 @@ begin
     insert into env_receipts select step.audit_key, task_key, trigger_no, revision from appended;
 end $$;
 comment on function rebind_items is
-    'Appends a revision and a receipt for each item of the open step in a range of tasks.';
+    'This routine appends a revision and a receipt for each item of the open step in a range of '
+    'tasks.';
 
 create function seal_env_step(event_id uuid) returns void
 language sql security definer set search_path = ql3, pg_temp as $$

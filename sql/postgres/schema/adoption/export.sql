@@ -25,4 +25,5 @@ select
 from current_tasks as task
 left join legacy_adoption_tasks as origin using (task_key);
 comment on view tasks_to_export is
-    'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+    'This view shows every task, archived or not, with its triggers'' specs and the panel''s row '
+    'that it came from.';

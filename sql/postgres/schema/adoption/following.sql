@@ -13,7 +13,8 @@ create table followed_rows (
     constraint field_digests_are_an_object
         check (jsonb_typeof(field_digests_json::jsonb) = 'object')
 );
-comment on table followed_rows is 'How the panel''s row stood when a revision followed it.';
+comment on table followed_rows is
+    'Each row says how the panel''s row stood when a revision followed it.';
 comment on column followed_rows.source_digest is
     'Null if the row is gone, or was taken only in part.';
 comment on column followed_rows.field_digests_json is
@@ -108,7 +109,7 @@ select
 from task_history as task
 where exists (select from legacy_adoption_tasks where task_key = task.task_key);
 comment on view adopted_definitions is
-    'The revisions of adopted tasks. triggers_json is as put_task takes it.';
+    'This view shows the revisions of adopted tasks. triggers_json is as put_task takes it.';
 
 create view task_origins as
 select task_key, revision, exists (

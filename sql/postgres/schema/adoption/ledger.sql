@@ -36,7 +36,7 @@ create table legacy_adoptions (
         check (skipped_count >= 0 and row_count = task_count + skipped_count)
 );
 comment on table legacy_adoptions is
-    'One row for each published batch, and the authority on replay.';
+    'Each row is a published batch, and decides whether a call is a replay.';
 comment on column legacy_adoptions.mutation_id is 'The event_id of the batch''s audit event.';
 comment on column legacy_adoptions.last_legacy_id is
     'A row with a higher id is new since this review.';
@@ -104,7 +104,8 @@ create table legacy_adoption_tasks (
     constraint legacy_id_is_positive check (legacy_id >= 1),
     constraint source_digest_is_sha256 check (length(source_digest) = 32)
 );
-comment on table legacy_adoption_tasks is 'The panel row that each adopted task came from.';
+comment on table legacy_adoption_tasks is
+    'Each row names the panel''s row that an adopted task came from.';
 comment on column legacy_adoption_tasks.subscription_id is
     'No foreign key: the panel may have lost it.';
 comment on column legacy_adoption_tasks.row_ordinal is 'The row''s place in the panel, from 1.';
@@ -183,7 +184,8 @@ set enable_nestloop = off set work_mem = '32MB' as $$
     ) as triggers;
 $$;
 comment on function adoption_contents is
-    'What a batch really holds. The seal and store_faults compare the ledger with it.';
+    'This function returns what a batch really holds. The seal and store_faults compare the ledger '
+    'with it.';
 
 create function publication_digest(ledger legacy_adoptions, task_set bytea, trigger_set bytea)
 returns bytea

@@ -28,7 +28,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
 $$;
 comment on function check_decision is
-    'Whether a signed decision may create anything. Its life is judged as of when the work began.';
+    'This routine checks that a signed decision may create anything. Its life is judged as of when '
+    'the work began.';
 
 create function begin_adoption(
     mutation_id uuid, decision_id uuid, project_id text, profile text,
@@ -81,7 +82,8 @@ begin
     return false;
 end $$;
 comment on function begin_adoption is
-    'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+    'This routine rechecks the fence, answers a replay, refuses a conflict, and else opens the '
+    'batch.';
 
 create function adopt_tasks(
     row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[],
@@ -144,7 +146,7 @@ exception when integrity_constraint_violation or data_exception then
     );
 end $$;
 comment on function adopt_tasks is
-    'Writes a chunk of tasks, with their provenance, in the open batch.';
+    'This routine writes a chunk of tasks, with their provenance, in the open batch.';
 
 create function adopt_triggers(
     row_ordinal integer[], trigger_no integer[], spec_json text[],
@@ -176,7 +178,8 @@ begin
        and origin.row_ordinal between $1[1] and $1[cardinality($1)];
 end $$;
 comment on function adopt_triggers is
-    'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+    'This routine writes a chunk of triggers, in the order of their rows, for tasks of the open '
+    'batch.';
 
 create function adopt_subscriptions(
     subscription_id bigint[], legacy_created_at text[], spec_json text[]
@@ -212,4 +215,5 @@ language sql security definer set search_path = ql3, pg_temp as $$
         subscription_count, last_legacy_id, awaits_envs, (select now_ms from clock)
     );
 $$;
-comment on function seal_adoption is 'Writes the ledger row, whose guard counts the batch.';
+comment on function seal_adoption is
+    'This routine writes the ledger row, whose guard counts the batch.';

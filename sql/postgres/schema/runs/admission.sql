@@ -40,7 +40,8 @@ select
 from triggers as head
 join trigger_revisions as pinning using (task_key, trigger_no, revision);
 comment on view schedules is
-    'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
+    'This view shows each trigger''s schedule, and whether it is armed. A trigger is armed if it '
+    'may fire: it is enabled, and pins the head of a task that may run.';
 
 create function queue_for_projects(project_ids text[]) returns void
 language plpgsql set search_path = ql3, pg_temp set lock_timeout = '200ms' as $$
@@ -136,8 +137,9 @@ begin
     return settled;
 end $$;
 comment on function admit_runs is
-    'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose '
-    'fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
+    'This routine queues the due runs of a list of claims, and advances their triggers. A claim is '
+    '[task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved '
+    'is ignored. What fell due before serving_since_ms fell in downtime.';
 
 create function admit_boot_runs() returns void
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -177,7 +179,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where task_id = target;
     select * from audit_events where event_id = request_run.event_id;
 $$;
-comment on function request_run is 'Queues a run that only this node will start.';
+comment on function request_run is 'This routine queues a run that only this node will start.';
 
 create function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events
@@ -203,7 +205,7 @@ begin
     return (select event from audit_events as event where event_id = $1);
 end $$;
 comment on function start_tasks is
-    'Queues a run of each task, or ends the delay of the one that is waiting.';
+    'This routine queues a run of each task, or ends the delay of the one that is waiting.';
 
 create view delayable_executions as
 select execution_key, case kind
@@ -255,8 +257,9 @@ begin
     where runs.run_id = drawn.run_id and state = 'queued' and delayed_until_ms is null;
 end $$;
 comment on function delay_runs is
-    'Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute '
-    'of the hour. A delay ends before the trigger''s next occurrence.';
+    'This routine gives random delays to the runs that admit_runs has queued in this transaction. '
+    'Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the '
+    'trigger''s next occurrence.';
 
 create function locked_projects() returns setof text
 language sql security definer set search_path = ql3, pg_temp as $$

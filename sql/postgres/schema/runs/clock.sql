@@ -5,7 +5,8 @@ create table clock_mark (
     corrections   integer not null,
     stepped_at_ms bigint
 );
-comment on table clock_mark is 'One row: the latest time that a schedule was settled or planned.';
+comment on table clock_mark is
+    'This table has one row: the latest time at which a schedule was settled or planned.';
 comment on column clock_mark.corrections is 'So that every node sees one, and plans again.';
 comment on column clock_mark.stepped_at_ms is 'When a node last saw the clock jump, either way.';
 alter table clock_mark replica identity full;  -- for logical replication, as it has no key
@@ -34,7 +35,8 @@ select
     to_timestamp(latest_ms / 1000.0) as latest
 from clock_mark, clock
 where latest_ms > now_ms + 5000;
-comment on view clock_fault is 'A row while the clock is behind a time that it has already shown.';
+comment on view clock_fault is
+    'This view has a row while the clock is behind a time that it has already shown.';
 
 create view clock_correction as
 select audit_key from current_authority, clock_fault where operation = 'clock.correct';
@@ -75,8 +77,9 @@ begin
     update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
 end $$;
 comment on function correct_clock is
-    'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran '
-    'ahead of its time keeps its row, which is what keeps it from being admitted again.';
+    'This routine brings the schedules back to the present, if the clock has gone back. An '
+    'occurrence that ran ahead of its time keeps its row, which is what keeps it from being '
+    'admitted again.';
 
 create function note_clock_step() returns void
 language sql security definer set search_path = ql3, pg_temp as $$

@@ -109,8 +109,9 @@ begin
     where task_key = task.task_key and run_id = $1;
 end $$;
 comment on function finish_matched_run is
-    'As finish_run, for a run that printed matching lines. They are told if they are news: if the '
-    'set is another, if an error has come or gone, or if another failure has been told since.';
+    'This routine is finish_run for a run that printed matching lines. They are told if they are '
+    'news: if the set is another, if an error has come or gone, or if another failure has been '
+    'told since.';
 
 create function runs_end_matches() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -123,7 +124,8 @@ begin
     return new;
 end $$;
 comment on function runs_end_matches is
-    'A success ends the matching lines. They become the task''s alert, whose end is then told once.';
+    'This trigger forgets a task''s matching lines when it succeeds. They become the task''s '
+    'alert, whose end is then told once.';
 
 create trigger end_matches before update of state on runs
 for each row when (new.state = 'succeeded') execute function runs_end_matches();

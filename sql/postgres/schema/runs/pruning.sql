@@ -89,7 +89,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     ));
 $$;
 comment on function expire_listed_runs is
-    'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+    'This routine is one step of a scheduler''s retention, which leaves each task its newest 20 '
+    'runs.';
 
 create function begin_pruning(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$

@@ -46,8 +46,9 @@ where run.state = 'queued' and run.finished_at_ms is null
     ) or run.run_id in (table oldest_runs_of_projects)
 );
 comment on view run_queue is
-    'What is to be done with each queued run that cannot wait: the oldest, a node''s own, and '
-    'those of a task that is running. The rest of a long queue is not judged at every start.';
+    'This view says what is to be done with each queued run that cannot wait: the oldest, a '
+    'node''s own, and those of a task that is running. The rest of a long queue is not judged at '
+    'every start.';
 
 create view concurrency_limits as
 select project_id, value::integer as most
@@ -95,7 +96,7 @@ begin
     return since;
 end $$;
 comment on function join_schedulers is
-    'Says that the node is there, and returns since when some scheduler has been.';
+    'This routine says that the node is there, and returns since when some scheduler has been.';
 
 create view scheduler_pulse as
 select
@@ -122,7 +123,7 @@ select
         select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
     ) as has_ending_lease
 from clock, clock_mark;
-comment on view scheduler_pulse is 'All that an idle scheduler reads.';
+comment on view scheduler_pulse is 'This view has one row, with all that an idle scheduler reads.';
 
 create function start_runs(
     node text, most integer, shared boolean, by_settings boolean default false
@@ -229,8 +230,9 @@ begin
     where runs.run_id = chosen.run_id and runs.state = 'queued';
 end $$;
 comment on function start_runs is
-    'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. '
-    'With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
+    'This routine settles the queue, and gives the node its own runs and, if it shares the work, '
+    'anyone''s. With by_settings, the node runs no more of a Project''s at once than its setting '
+    '`concurrency`.';
 
 create function runs_of_node(node text)
 returns table (
@@ -313,7 +315,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = stop_run.event_id;
 $$;
 comment on function stop_run is
-    'A queued run is cancelled. A running one is flagged, for its node to act on.';
+    'This routine cancels a queued run. A running one is flagged, for its node to act on.';
 
 create view startable_runs as
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
@@ -326,7 +328,8 @@ where exists (select from runnable_tasks where task_key = head.task_key offset 0
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
 comment on view startable_runs is
-    'A task must be enabled, unless it was asked for as it is now, disabled.';
+    'This view lists the runs whose task may start: it is enabled, or was asked for while disabled '
+    'and has not changed since.';
 
 create function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events
@@ -344,7 +347,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
       and tasks.task_key = any (task_keys);
     select * from audit_events where event_id = stop_tasks.event_id;
 $$;
-comment on function stop_tasks is 'Does to each live run of these tasks what stop_run does to one.';
+comment on function stop_tasks is
+    'This routine does to each live run of these tasks what stop_run does to one.';
 
 create view living_schedulers as
 select

@@ -66,7 +66,8 @@ begin
     end if;
 end $$;
 comment on function end_requests_of_lost_logins is
-    'DROP ROLE fires no trigger, so nodes call this as they start runs and renew leases.';
+    'This routine ends the requests of logins that no longer exist. DROP ROLE fires no trigger, so '
+    'nodes call this as they start runs and renew leases.';
 
 create function revocations_end_runs() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

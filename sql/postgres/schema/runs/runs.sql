@@ -252,7 +252,8 @@ where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_
       where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
   );
 comment on view runs_alive is
-    'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
+    'This view lists the runs whose processes may exist. Once its lease has ended, a run is in '
+    'doubt.';
 
 create view projects_with_readable_logs as
 table readable_projects
@@ -275,7 +276,8 @@ join task_revisions using (task_key, revision)
 join execution_revisions using (execution_key)
 where head.project_id = any (array(table projects_with_readable_logs));
 comment on view task_logs is
-    'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+    'This view shows what the name of a task''s logs is made from. Whoever may read only logs sees '
+    'no more of a line.';
 
 create view run_logs with (security_barrier) as
 select
@@ -283,7 +285,8 @@ select
     finished_at_ms
 from runs join tasks using (task_key)
 where started_at_ms is not null and project_id = any (array(table projects_with_readable_logs));
-comment on view run_logs is 'The runs that started, each of which has a log on its node.';
+comment on view run_logs is
+    'This view lists the runs that started, each of which has a log on its node.';
 
 create function logs_of_tasks(
     project_id text, task_keys bigint[], most bigint, last_digits integer default null
@@ -367,8 +370,8 @@ begin
     end if;
 end $$;
 comment on function list_runs is
-    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
-    'sort all the runs for each page.';
+    'This function returns a page of runs, the newest first. A null argument is no filter. A view '
+    'behind a security barrier would sort all the runs for each page.';
 
 create function runs_to_search(
     project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint,

@@ -134,7 +134,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = $1;
 $$;
 comment on function request_pulls is
-    'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
+    'This routine queues an attempt for any `serve` on subscription.start, and ends the live ones '
+    'on subscription.stop.';
 
 create function may_pull(project_id text) returns boolean
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -267,4 +268,5 @@ left join lateral (
 where head.project_id in (select project_id from projects where status = 'active')
   and head.project_id = any ((select projects_to_pull())::text[]);
 comment on view pull_schedules is
-    'What a node needs to tell when each is due. An attempt that was cut off is made again, once.';
+    'This view shows what a node needs to tell when each subscription is due. An attempt that was '
+    'cut off is made again, once.';

@@ -76,7 +76,7 @@ create table subscription_scripts (
     constraint script_is_listed_once primary key (project_id, subscription_id, script)
 );
 comment on table subscription_scripts is
-    'Every script that a pull has found, as its header was last read.';
+    'Each row is a script that a pull has found, as its header was last read.';
 comment on column subscription_scripts.script is 'Its path among the scripts.';
 comment on column subscription_scripts.task_id is 'For its task, should it need one.';
 comment on column subscription_scripts.schedule is 'Null if it cannot be read.';
@@ -118,7 +118,8 @@ create table pulled_files (
     constraint path_stays_among_the_scripts check (path !~ '^[/-]|(^|/)\.\.(/|$)')
 );
 comment on table pulled_files is
-    'Every content that a pull has put at a path. Any other that is found there is the owner''s.';
+    'Each row is a content that a pull has put at a path. Any other that is found there is the '
+    'owner''s.';
 comment on column pulled_files.digest is 'git''s, of the blob.';
 comment on column pulled_files.audit_key is 'Of the pull that first brought it. 0 if release 0.2.0 did.';
 

@@ -168,7 +168,8 @@ join task_states as task using (task_key, revision)
 join execution_revisions using (execution_key)
 join task_subscriptions as link on link.task_key = head.task_key;
 comment on view task_scripts is
-    'The script that each task starts with, and whether it was a subscription that archived it.';
+    'This view shows the script that each task starts with, and whether a subscription archived '
+    'the task.';
 
 create view pull_rules with (security_barrier) as
 select
@@ -304,8 +305,8 @@ where is_present and subscription_id is null and not archived
   and task_id not in (select task_id from verdict where change is not null)
 group by script;
 comment on view changes_due is
-    'What the open pull is to do. A task that is there keeps its name and all else, and its '
-    'schedule unless that is in stand_in_schedules.';
+    'This view lists the changes that the open pull is to make to tasks. A task that is there '
+    'keeps its name and all else, and its schedule unless that is in stand_in_schedules.';
 
 create function add_pulled_tasks(pull open_pull) returns void
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -423,9 +424,10 @@ begin
     group by change;
 end $$;
 comment on function reconcile_pull is
-    'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], '
-    'and then, if git takes it for a renamed one, the old path and their likeness in percent. '
-    'The schedule is empty if the script names none, and null if it cannot be read.';
+    'This routine brings a subscription''s tasks in line with a pull, in the open change set. A '
+    'file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes '
+    'it for a renamed one, the old path and their likeness in percent. The schedule is empty if '
+    'the script names none, and null if it cannot be read.';
 
 create view pull_change_history with (security_barrier) as
 select project_id, subscription_id, pull_no, task_id, change, script

@@ -45,7 +45,7 @@ create table subscription_revisions (
         check (pinned_commit is not null or not is_held)
 );
 comment on table subscription_revisions is
-    'Where scripts come from, without anything that may hold a credential.';
+    'Each row says where scripts come from, without anything that may hold a credential.';
 comment on column subscription_revisions.removed is 'Until a later revision brings it back.';
 comment on column subscription_revisions.adds_tasks is 'Null leaves it to the setting.';
 comment on column subscription_revisions.archives_tasks is 'Null leaves it to the setting.';
@@ -165,7 +165,8 @@ create table subscription_tasks (
     constraint task_has_one_subscription primary key (task_key),
     constraint script_length_in_range check (octet_length(script) between 1 and 4096)
 );
-comment on table subscription_tasks is 'The script of a subscription that a task stands for.';
+comment on table subscription_tasks is
+    'Each row names the script of a subscription that a task stands for.';
 
 create index subscription_tasks_of_event on subscription_tasks (audit_key);
 
@@ -274,7 +275,7 @@ begin
     perform refuse('write_is_in_open_batch') where not found;
 end $$;
 comment on function link_task is
-    'Makes a task stand for a script of the open change set''s subscription.';
+    'This routine makes a task stand for a script of the open change set''s subscription.';
 
 create view subscription_history with (security_barrier) as
 select

@@ -10,7 +10,8 @@ create table task_edits (
     constraint edit_is_sealed_once primary key (audit_key)
 );
 comment on table task_edits is
-    'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
+    'Each row is a seal that release 0.1.0 gave to an edit of one task. The table takes no more '
+    'rows.';
 
 create trigger append_only before insert or update or delete or truncate on task_edits
 execute function refuse_change();
@@ -89,7 +90,8 @@ execute function task_revisions_fit_their_change_set();
 create view task_states as
 select *, labels_json::jsonb @> '{"cronledger/archived": "true"}' as archived from task_revisions;
 comment on view task_states is
-    'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+    'This view shows the state of each revision of a task. An archived task is disabled, and has '
+    'the label cronledger/archived. Its digest covers that.';
 
 create view task_code as
 select
@@ -124,7 +126,7 @@ select
 from task_states as task
 cross join (values ('enable'), ('disable'), ('archive'), ('restore')) as asked (change);
 comment on view task_transitions is
-    'What each change of state makes of each revision. It leaves the rest as it is.';
+    'This view says what each change of state makes of each revision. It leaves the rest as it is.';
 
 create view triggers_to_repin as
 select
@@ -137,7 +139,7 @@ from task_revisions as task, lateral (
 ) as pinning
 where task.audit_key = (select audit_key from open_batch) and pinning.task_revision < task.revision;
 comment on view triggers_to_repin is
-    'The next revision of each trigger whose task the open batch has revised.';
+    'This view gives the next revision of each trigger whose task the open batch has revised.';
 
 create function put_task(
     task_id text, after_revision integer,
@@ -246,8 +248,8 @@ begin
     from triggers_to_repin where task_key = any (task_keys);
 end $$;
 comment on function change_task_states is
-    'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made '
-    'a difference to.';
+    'This routine enables, disables, archives or restores tasks. It returns the keys of the tasks '
+    'that it made a difference to.';
 
 create view task_identities as
 select

@@ -111,5 +111,5 @@ select
     end as handle
 from tasks as task join task_numbers using (task_key, project_id);
 comment on view task_handles is
-    'The shortest way to name each task. A bare number first means the panel''s row of that id, so '
-    'a task whose own number is another''s id, there or here, goes by its id.';
+    'This view gives the shortest way to name each task. A bare number first means the panel''s '
+    'row of that id, so a task whose own number is another''s id, there or here, goes by its id.';

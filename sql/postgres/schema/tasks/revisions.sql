@@ -15,7 +15,9 @@ create table context_recipes (
     constraint recipe_json_is_canonical
         check (recipe_json = '{"secretRef":' || json_text(secret_ref) || '}')
 );
-comment on table context_recipes is 'Where a task''s environment comes from. The first is none.';
+comment on table context_recipes is
+    'Each row says where a task''s environment comes from. The first row stands for no '
+    'environment.';
 
 insert into context_recipes (recipe_json) values ('{"secretRef":null}');
 
@@ -87,7 +89,7 @@ create table execution_revisions (
     )
 );
 comment on table execution_revisions is
-    'What is started. Task revisions that leave it unchanged share the row.';
+    'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
 comment on column execution_revisions.command is
     'direct: the script or program. shell: the whole line.';
 comment on column execution_revisions.account_variable is

@@ -22,7 +22,8 @@ end as obstacle
 from tasks as head cross join task_states using (task_key, revision);
 
 create view schedules as
--- A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.
+-- This view shows each trigger's schedule, and whether it is armed. A trigger is armed if it may
+-- fire: it is enabled, and pins the head of a task that may run.
 select
     head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
     pinning.misfire_policy,
@@ -34,8 +35,9 @@ from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
 
 create view admit_runs (claims_json, serving_since_ms) as
--- A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose
--- fence has moved is ignored. What fell due before serving_since_ms fell in downtime.
+-- This routine queues the due runs of a list of claims, and advances their triggers. A claim is
+-- [task key, trigger number, the fence that was read, the next occurrence]. One whose fence has
+-- moved is ignored. What fell due before serving_since_ms fell in downtime.
 select null, null where false;
 
 create trigger admit_runs_body instead of insert on admit_runs
@@ -116,7 +118,7 @@ begin
 end;
 
 create view request_run (event_id, subject_id, project_id, task_id, node) as
--- Queues a run that only this node will start.
+-- This routine queues a run that only this node will start.
 select null, null, null, null, null where false;
 
 create trigger request_run_body instead of insert on request_run
@@ -135,7 +137,7 @@ begin
 end;
 
 create view start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Queues a run of each task, or ends the delay of the one that is waiting.
+-- This routine queues a run of each task, or ends the delay of the one that is waiting.
 select null, null, null, null, null where false;
 
 create trigger start_tasks_body instead of insert on start_tasks
@@ -165,7 +167,8 @@ begin
 end;
 
 create view delayable_executions as
--- Those that begin with a script and no word after it, such as `now`.
+-- This view lists the executions that a random delay may apply to: those that begin with a script
+-- and have no word after it, such as `now`.
 select execution_key, script
 from (
     select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
@@ -181,7 +184,8 @@ where mode = 'plain' and args_json = '[]'
   and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
 
 create view random_delays as
--- One row for each Project that has one. A list has a comma at each end, or is null.
+-- This view shows the random delay of each Project that has one. A list has a comma at each end, or
+-- is null.
 select
     project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
     ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
@@ -189,8 +193,9 @@ select
 from current_settings group by project_id having longest_ms is not null;
 
 create view delay_runs (claims_json) as
--- Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of
--- the hour. A delay ends before the trigger's next occurrence.
+-- This routine gives random delays to the runs that admit_runs has queued in this transaction. Each
+-- claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger's
+-- next occurrence.
 select null where false;
 
 create trigger delay_runs_body instead of insert on delay_runs

@@ -20,7 +20,7 @@ create trigger clock_mark_no_delete before delete on clock_mark
 begin select raise(abort, 'clock_mark_is_kept'); end;
 
 create view clock_fault as
--- A row while the clock is behind a time that it has already shown.
+-- This view has a row while the clock is behind a time that it has already shown.
 select
     latest_ms, latest_ms - now_ms as behind_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', latest_ms / 1000.0, 'unixepoch') as latest
@@ -28,12 +28,12 @@ from clock_mark, clock
 where latest_ms > now_ms + 5000;
 
 create view clock_correction as
--- A row while one is being made.
+-- This view has a row while a correction of the clock is being made.
 select audit_key from current_authority, clock_fault where operation = 'clock.correct';
 
 create view correct_clock (event_id) as
--- Brings the schedules back to the present, if the clock has gone back. An occurrence that ran
--- ahead of its time keeps its row, which is what keeps it from being admitted again.
+-- This routine brings the schedules back to the present, if the clock has gone back. An occurrence
+-- that ran ahead of its time keeps its row, which is what keeps it from being admitted again.
 select null where false;
 
 create trigger correct_clock_body instead of insert on correct_clock
@@ -65,7 +65,7 @@ begin
 end;
 
 create view note_clock_step (node) as
--- A node says that it has seen the clock jump.
+-- This routine records that a node saw the clock jump.
 select null where false;
 
 create trigger note_clock_step_body instead of insert on note_clock_step

@@ -20,7 +20,8 @@ begin
 end;
 
 create view check_pattern (pattern) as
--- For the guards. Whether it is a regular expression, only the node can say.
+-- This routine checks the form of a pattern, for the guards. Whether it is a regular expression,
+-- only the node can say.
 select null where false;
 
 create trigger check_pattern_body instead of insert on check_pattern
@@ -53,8 +54,8 @@ from runs cross join tasks using (task_key), clock
 where reason = 'output_matched' and finished_at_ms = now_ms;
 
 create view finish_matched_run (run_id, node, state, exit_code, digest, lines) as
--- As finish_run, for a run that printed matching lines. They are told if they are news: if the set
--- is another, if an error has come or gone, or if another failure has been told since.
+-- This routine is finish_run for a run that printed matching lines. They are told if they are news:
+-- if the set is another, if an error has come or gone, or if another failure has been told since.
 select null, null, null, null, null, null where false;
 
 create trigger finish_matched_run_body instead of insert on finish_matched_run

@@ -1,8 +1,8 @@
 -- Deleting old runs, on request or when they expire, a few at a time.
 
 create view ended_runs as
--- A run is not settled while its trigger's cursor is behind it, as after a clock was put back, or
--- while it is being retried.
+-- This view shows the finished runs. A run is not settled while its trigger's cursor is behind it,
+-- as after a clock was put back, or while it is being retried.
 select
     run_id, finished_at_ms,
     (select project_id from tasks where task_key = run.task_key) as project_id,
@@ -24,7 +24,7 @@ select project_id, now_ms - cast(value as integer) as ended_by_ms
 from current_settings, clock where name = 'log-retention';
 
 create view expire_listed_runs (run_ids_json) as
--- One step of a scheduler's retention, which leaves each task its newest 20 runs.
+-- This routine is one step of a scheduler's retention, which leaves each task its newest 20 runs.
 select null where false;
 
 create trigger expire_listed_runs_body instead of insert on expire_listed_runs
@@ -37,7 +37,7 @@ begin
 end;
 
 create view begin_pruning (event_id, subject_id, project_id) as
--- Audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
+-- This routine audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
 select null, null, null where false;
 
 create trigger begin_pruning_body instead of insert on begin_pruning
@@ -47,7 +47,8 @@ begin
 end;
 
 create view prune_listed_runs (event_id, subject_id, run_ids_json) as
--- Those of the event's Project that had ended by its time, while the policy still allows it.
+-- This routine deletes the listed runs of the event's Project that had ended by its time, while the
+-- policy still allows it.
 select null, null, null where false;
 
 create trigger prune_listed_runs_body instead of insert on prune_listed_runs

@@ -1,8 +1,8 @@
 -- The schedulers, and how they start, renew, stop and finish runs. Each routine works on a set.
 
 create view run_queue as
--- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
--- a task that is running. The rest of a long queue is not judged at every start.
+-- This view says what is to be done with each queued run that cannot wait: the oldest, a node's
+-- own, and those of a task that is running. The rest of a long queue is not judged at every start.
 select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
@@ -40,7 +40,8 @@ select project_id, cast(value as integer) as most
 from current_settings where name = 'concurrency' and is_set;
 
 create view oldest_runs_of_projects as
--- The long queue of a Project that is at its limit must not hide the runs of the others.
+-- This view lists the oldest queued runs of each Project, if one has a limit. The long queue of a
+-- Project that is at its limit must not hide the runs of the others.
 select run_id from (
     select run_id, row_number() over (partition by project_id order by run_id) as place
     from (select 1 from concurrency_limits where (select count(*) from projects) > 1 limit 1)
@@ -51,12 +52,14 @@ select run_id from (
 where place <= 64;
 
 create view lease (lease_until_ms) as
--- A node renews it every few seconds. When it ends, the node is taken for dead.
+-- This view gives the time at which a lease taken now would end. A node renews it every few
+-- seconds. When it ends, the node is taken for dead.
 select now_ms + 30000 from clock;
 
 create view start_runs (node, most, shared, by_settings) as
--- Settles the queue, and gives the node its own runs and, if it shares the work, anyone's.
--- With by_settings, the node runs no more of a Project's at once than its setting `concurrency`.
+-- This routine settles the queue, and gives the node its own runs and, if it shares the work,
+-- anyone's. With by_settings, the node runs no more of a Project's at once than its setting
+-- `concurrency`.
 select null, null, null, null where false;
 
 create trigger start_runs_body instead of insert on start_runs
@@ -132,7 +135,7 @@ begin
 end;
 
 create view finish_run (run_id, node, state, reason, exit_code) as
--- Does nothing unless the run is still this node's.
+-- This routine records how a run ended, if the run is still this node's.
 select null, null, null, null, null where false;
 
 create trigger finish_run_body instead of insert on finish_run
@@ -144,7 +147,7 @@ begin
 end;
 
 create view stop_run (event_id, subject_id, project_id, run_id) as
--- A queued run is cancelled. A running one is flagged, for its node to act on.
+-- This routine cancels a queued run. A running one is flagged, for its node to act on.
 select null, null, null, null where false;
 
 create trigger stop_run_body instead of insert on stop_run
@@ -163,7 +166,8 @@ begin
 end;
 
 create view startable_runs as
--- A task must be enabled, unless it was asked for as it is now, disabled.
+-- This view lists the runs whose task may start: it is enabled, or was asked for while disabled and
+-- has not changed since.
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
 from runs as run
 cross join tasks as head using (task_key)
@@ -176,7 +180,7 @@ where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
 );
 
 create view stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Does to each live run of these tasks what stop_run does to one.
+-- This routine does to each live run of these tasks what stop_run does to one.
 select null, null, null, null, null where false;
 
 create trigger stop_tasks_body instead of insert on stop_tasks

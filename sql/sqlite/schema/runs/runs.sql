@@ -210,7 +210,7 @@ select run.*, task.project_id, task.task_id
 from runs as run cross join tasks as task using (task_key);
 
 create view runs_alive as
--- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+-- This view lists the runs whose processes may exist. Once its lease has ended, a run is in doubt.
 select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
 where state = 'running' and finished_at_ms is null
 union all
@@ -226,7 +226,7 @@ where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_
   );
 
 create view task_logs as
--- What the name of a task's logs is made from.
+-- This view shows what the name of a task's logs is made from.
 select head.task_key, head.project_id, number, log_name, command as program
 from tasks as head
 cross join task_numbers using (task_key, project_id)
@@ -234,7 +234,7 @@ cross join task_revisions using (task_key, revision)
 cross join execution_revisions using (execution_key);
 
 create view run_logs as
--- The runs that started, each of which has a log on its node.
+-- This view lists the runs that started, each of which has a log on its node.
 select
     run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
     finished_at_ms
