@@ -133,7 +133,7 @@ begin
     return session_user;
 end $$;
 
-COMMENT ON FUNCTION ql3.acting_subject() IS 'The holder of the token that this transaction presented, or else the login. Null for a dead token, and for a gateway with none.';
+COMMENT ON FUNCTION ql3.acting_subject() IS 'This function returns the holder of the token that this transaction presented, or else the login. It is null for a dead token, and for a gateway with none.';
 
 CREATE FUNCTION ql3.acts_as_a_node() RETURNS boolean
     LANGUAGE sql STABLE
@@ -162,7 +162,7 @@ CREATE FUNCTION ql3.add_first_user() RETURNS void
     insert into subjects (subject_id, kind) values (session_user, 'user');
 $$;
 
-COMMENT ON FUNCTION ql3.add_first_user() IS 'Makes the login the first user of a new store.';
+COMMENT ON FUNCTION ql3.add_first_user() IS 'This routine makes the login the first user of a new store.';
 
 CREATE TABLE ql3.audit_events (
     audit_key bigint NOT NULL,
@@ -180,7 +180,7 @@ CREATE TABLE ql3.audit_events (
     CONSTRAINT audit_names_are_short CHECK ((GREATEST(length(operation), length(subject_id), length(project_id), length(target)) <= 255))
 );
 
-COMMENT ON TABLE ql3.audit_events IS 'What the policy decided. No foreign keys: a refusal may name what does not exist.';
+COMMENT ON TABLE ql3.audit_events IS 'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does not exist.';
 
 COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the whole store.';
 
@@ -197,7 +197,7 @@ CREATE TABLE ql3.change_sets (
     CONSTRAINT change_set_tasks_within_limit CHECK ((task_count <= 100000))
 );
 
-COMMENT ON TABLE ql3.change_sets IS 'Seals the batch that a daily write opened, and counts it.';
+COMMENT ON TABLE ql3.change_sets IS 'Each row seals the batch that an everyday write opened, and counts it.';
 
 CREATE TABLE ql3.env_steps (
     audit_key bigint NOT NULL,
@@ -208,7 +208,7 @@ CREATE TABLE ql3.env_steps (
     created_at_ms bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
+COMMENT ON TABLE ql3.env_steps IS 'Each row seals an application, a rollback or a completion, and decides whether a call is a replay.';
 
 CREATE TABLE ql3.legacy_adoptions (
     audit_key bigint NOT NULL,
@@ -236,7 +236,7 @@ CREATE TABLE ql3.legacy_adoptions (
     CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32)))
 );
 
-COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+COMMENT ON TABLE ql3.legacy_adoptions IS 'Each row is a published batch, and decides whether a call is a replay.';
 
 COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
 
@@ -261,7 +261,7 @@ CREATE TABLE ql3.operations (
     CONSTRAINT task_change_needs_a_change_set CHECK (((task_change IS NULL) OR (NOT (batch_kind IS DISTINCT FROM 'change_set'::text))))
 );
 
-COMMENT ON TABLE ql3.operations IS 'All that can be asked for. Only migrations fill it.';
+COMMENT ON TABLE ql3.operations IS 'Each row is an operation that can be asked for. Only migrations add rows.';
 
 COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
 
@@ -353,7 +353,7 @@ CREATE VIEW ql3.open_batch AS
   WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
            FROM ql3.current_authority)) AND (NOT batches.sealed));
 
-COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
+COMMENT ON VIEW ql3.open_batch IS 'This view shows the one batch that takes this transaction''s rows, if any.';
 
 CREATE TABLE ql3.pulls (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -442,7 +442,7 @@ CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) R
     select * from audit_events where event_id = add_subject.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
+COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'This routine makes a login known to the policy, as a user or an agent.';
 
 CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -531,7 +531,7 @@ begin
     return settled;
 end $$;
 
-COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
+COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'This routine queues the due runs of a list of claims, and advances their triggers. A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
 
 CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -610,7 +610,7 @@ exception when integrity_constraint_violation or data_exception then
     );
 end $_$;
 
-COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
+COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'This routine writes a chunk of tasks, with their provenance, in the open batch.';
 
 CREATE FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -644,7 +644,7 @@ begin
        and origin.row_ordinal between $1[1] and $1[cardinality($1)];
 end $_$;
 
-COMMENT ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+COMMENT ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'This routine writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
 
 CREATE FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) RETURNS record
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -683,7 +683,7 @@ CREATE FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_
     ) as triggers;
 $$;
 
-COMMENT ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) IS 'What a batch really holds. The seal and store_faults compare the ledger with it.';
+COMMENT ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) IS 'This function returns what a batch really holds. The seal and store_faults compare the ledger with it.';
 
 CREATE FUNCTION ql3.adoption_only_creates() RETURNS trigger
     LANGUAGE plpgsql
@@ -796,7 +796,7 @@ begin
     perform refuse('plan_id_is_unique') where not found;
 end $$;
 
-COMMENT ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The body of publish_env_plan.';
+COMMENT ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'This routine does the work of publish_env_plan.';
 
 CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -819,7 +819,7 @@ begin
     from current_authority left join current_environments using (project_id);
 end $_$;
 
-COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'Compares and appends: the line must still end where the caller read it.';
+COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'This routine appends a version of the environment, if the line still ends where the caller read it.';
 
 CREATE FUNCTION ql3.args_are_canonical(args_json text) RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -1085,7 +1085,7 @@ CASE
 END))
 );
 
-COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+COMMENT ON TABLE ql3.role_bindings IS 'Each row is a version of a subject''s role in a Project. The newest version of a binding is the one that counts.';
 
 CREATE TABLE ql3.script_versions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1178,7 +1178,7 @@ CREATE TABLE ql3.subscription_revisions (
     CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
 );
 
-COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
+COMMENT ON TABLE ql3.subscription_revisions IS 'Each row says where scripts come from, without anything that may hold a credential.';
 
 COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
 
@@ -1325,14 +1325,14 @@ CREATE VIEW ql3.audit_touches AS
          LIMIT 1) AS first_item
    FROM ql3.audit_events event;
 
-COMMENT ON VIEW ql3.audit_touches IS 'For each event, how many things it touched, and the names of ten of them.';
+COMMENT ON VIEW ql3.audit_touches IS 'This view shows how many things each event touched, and the names of ten of them.';
 
 CREATE VIEW ql3.refusal_limit AS
  SELECT 200 AS most,
     3600000 AS span_ms,
     50 AS most_tasks;
 
-COMMENT ON VIEW ql3.refusal_limit IS 'How many refusals of one subject are recorded in each hour of the clock, and how many tasks one of them notes.';
+COMMENT ON VIEW ql3.refusal_limit IS 'This view says how many refusals of one subject are recorded in each hour of the clock, and how many tasks one of them notes.';
 
 CREATE VIEW ql3.last_refusals AS
  SELECT event.audit_key,
@@ -1688,7 +1688,7 @@ begin
     return false;
 end $$;
 
-COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'This routine rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
 
 CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1812,7 +1812,7 @@ begin
     end if;
 end $_$;
 
-COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
+COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'This routine opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
 
 CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text DEFAULT NULL::text) RETURNS ql3.audit_events
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1829,7 +1829,7 @@ begin
     return record_decision(event_id, operation, project_id, target);
 end $$;
 
-COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
+COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'This routine audits a change to the environment, which locks the Project, or a reading of its values.';
 
 CREATE FUNCTION ql3.begin_export(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1850,7 +1850,7 @@ CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURN
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code. It takes the place of one that was ordered.';
+COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'This routine audits an installation, which runs other people''s code. It takes the place of one that was ordered.';
 
 CREATE FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1942,7 +1942,7 @@ CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operatio
     select record_decision(event_id, operation, project_id, target);
 $$;
 
-COMMENT ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change or a reading. Then put_secret, for each secret that changes.';
+COMMENT ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) IS 'This routine audits a change or a reading. Call put_secret next, for each secret that changes.';
 
 CREATE FUNCTION ql3.begin_the_count() RETURNS trigger
     LANGUAGE plpgsql
@@ -1989,7 +1989,7 @@ CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id t
     select * from audit_events where event_id = bind_role.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
+COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'This routine gives a subject a role in place of any other. A null role revokes it.';
 
 CREATE FUNCTION ql3.bound_events() RETURNS trigger
     LANGUAGE plpgsql
@@ -2385,7 +2385,7 @@ begin
     from triggers_to_repin where task_key = any (task_keys);
 end $_$;
 
-COMMENT ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) IS 'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made a difference to.';
+COMMENT ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) IS 'This routine enables, disables, archives or restores tasks. It returns the keys of the tasks that it made a difference to.';
 
 CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
     LANGUAGE sql STABLE
@@ -2440,7 +2440,7 @@ CREATE FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expire
     select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
 $$;
 
-COMMENT ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Whether a signed decision may create anything. Its life is judged as of when the work began.';
+COMMENT ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'This routine checks that a signed decision may create anything. Its life is judged as of when the work began.';
 
 CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
     LANGUAGE sql
@@ -2460,7 +2460,7 @@ CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
     where plan.plan_key = $1 and broken is not null;
 $_$;
 
-COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'This routine checks that a plan may take this step now. It is called before the work, and again at its seal.';
 
 CREATE FUNCTION ql3.check_pattern() RETURNS trigger
     LANGUAGE plpgsql
@@ -2795,7 +2795,7 @@ begin
     update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
 end $$;
 
-COMMENT ON FUNCTION ql3.correct_clock(event_id uuid) IS 'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran ahead of its time keeps its row, which is what keeps it from being admitted again.';
+COMMENT ON FUNCTION ql3.correct_clock(event_id uuid) IS 'This routine brings the schedules back to the present, if the clock has gone back. An occurrence that ran ahead of its time keeps its row, which is what keeps it from being admitted again.';
 
 CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) RETURNS TABLE(succeeded bigint, failed bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -2832,7 +2832,7 @@ CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.a
     select * from audit_events where event_id = create_project.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
+COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'This routine creates a Project, and makes the login its owner.';
 
 CREATE VIEW ql3.current_apps AS
  SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
@@ -2917,7 +2917,7 @@ CREATE VIEW ql3.current_settings AS
           ORDER BY setting_revisions.revision DESC
          LIMIT 1) own ON (true));
 
-COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
+COMMENT ON VIEW ql3.current_settings IS 'This view has a row for each Project and setting, at revision 0 while it has never been set.';
 
 CREATE TABLE ql3.execution_revisions (
     execution_key bigint NOT NULL,
@@ -2952,7 +2952,7 @@ END),
     CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
 );
 
-COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
+COMMENT ON TABLE ql3.execution_revisions IS 'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
 
 COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
 
@@ -3204,7 +3204,7 @@ CREATE TABLE ql3.subjects (
     CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
 );
 
-COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+COMMENT ON TABLE ql3.subjects IS 'Each row is a login that the policy knows.';
 
 COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
 
@@ -3365,7 +3365,7 @@ begin
     where runs.run_id = drawn.run_id and state = 'queued' and delayed_until_ms is null;
 end $_$;
 
-COMMENT ON FUNCTION ql3.delay_runs(claims_json jsonb) IS 'Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger''s next occurrence.';
+COMMENT ON FUNCTION ql3.delay_runs(claims_json jsonb) IS 'This routine gives random delays to the runs that admit_runs has queued in this transaction. Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger''s next occurrence.';
 
 CREATE FUNCTION ql3.delete_settled_runs(run_ids bigint[]) RETURNS bigint
     LANGUAGE sql
@@ -3451,7 +3451,7 @@ CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     RETURN sha256(convert_to(((('cronledger/'::text || domain) || '@v1
 '::text) || lines), 'UTF8'::name));
 
-COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain and lines of text, as on SQLite.';
+COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'This function returns the SHA-256 of a domain and lines of text, as on SQLite.';
 
 CREATE FUNCTION ql3.disable_task(task text, project_id text DEFAULT NULL::text) RETURNS TABLE(outcome text, task_id text, revision integer, message text, event_id uuid)
     LANGUAGE sql SECURITY DEFINER
@@ -3510,7 +3510,7 @@ CREATE TABLE ql3.context_recipes (
     CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
 );
 
-COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
+COMMENT ON TABLE ql3.context_recipes IS 'Each row says where a task''s environment comes from. The first row stands for no environment.';
 
 CREATE TABLE ql3.environments (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -3545,7 +3545,7 @@ CREATE VIEW ql3.current_environments AS
          LIMIT 1) newest ON (true))
      JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
 
-COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
+COMMENT ON VIEW ql3.current_environments IS 'This view shows each Project''s newest environment, at position 0 while it has none.';
 
 CREATE TABLE ql3.legacy_adoption_tasks (
     task_key bigint NOT NULL,
@@ -3561,7 +3561,7 @@ CREATE TABLE ql3.legacy_adoption_tasks (
     CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
 );
 
-COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'Each row names the panel''s row that an adopted task came from.';
 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
 
@@ -3668,7 +3668,7 @@ CREATE VIEW ql3.schedules AS
    FROM (ql3.triggers head
      JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
 
-COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
+COMMENT ON VIEW ql3.schedules IS 'This view shows each trigger''s schedule, and whether it is armed. A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
 CREATE FUNCTION ql3.due_schedules(outside_projects text[], most integer) RETURNS SETOF ql3.schedules
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -3735,7 +3735,7 @@ begin
     end if;
 end $$;
 
-COMMENT ON FUNCTION ql3.end_requests_of_lost_logins() IS 'DROP ROLE fires no trigger, so nodes call this as they start runs and renew leases.';
+COMMENT ON FUNCTION ql3.end_requests_of_lost_logins() IS 'This routine ends the requests of logins that no longer exist. DROP ROLE fires no trigger, so nodes call this as they start runs and renew leases.';
 
 CREATE FUNCTION ql3.end_revoked_requests() RETURNS void
     LANGUAGE plpgsql
@@ -4063,7 +4063,7 @@ CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
     ));
 $$;
 
-COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'This routine is one step of a scheduler''s retention, which leaves each task its newest 20 runs.';
 
 CREATE FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) RETURNS SETOF text
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -4148,7 +4148,7 @@ begin
     return query select every_fault.fault::text, every_fault.item::text from every_fault;
 end $$;
 
-COMMENT ON FUNCTION ql3.find_store_faults() IS 'The body of store_faults.';
+COMMENT ON FUNCTION ql3.find_store_faults() IS 'This function computes the rows of store_faults.';
 
 CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean DEFAULT false) RETURNS TABLE(asked text, task_key bigint, handle text)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -4211,7 +4211,7 @@ begin
     where outcome <> 'allowed';
 end $_$;
 
-COMMENT ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) IS 'Recomputes every digest and count, and audits which login each user has become.';
+COMMENT ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) IS 'This routine recomputes every digest and count, and audits which login each user has become.';
 
 CREATE FUNCTION ql3.finish_library_order(audit_key bigint, error text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4275,7 +4275,7 @@ begin
     where task_key = task.task_key and run_id = $1;
 end $_$;
 
-COMMENT ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state text, exit_code integer, digest bytea, lines text) IS 'As finish_run, for a run that printed matching lines. They are told if they are news: if the set is another, if an error has come or gone, or if another failure has been told since.';
+COMMENT ON FUNCTION ql3.finish_matched_run(run_id bigint, node text, state text, exit_code integer, digest bytea, lines text) IS 'This routine is finish_run for a run that printed matching lines. They are told if they are news: if the set is another, if an error has come or gone, or if another failure has been told since.';
 
 CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text, sent_parts text DEFAULT NULL::text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4823,7 +4823,7 @@ UNION ALL
     NULL::bigint AS lifetime_ms
    FROM ql3.running_subjects;
 
-COMMENT ON VIEW ql3.token_holders IS 'Who may have a token now, and the revision of the secret that it stands on.';
+COMMENT ON VIEW ql3.token_holders IS 'This view lists who may have a token now, with the revision of the secret that it depends on.';
 
 CREATE TABLE ql3.tokens (
     token_digest bytea NOT NULL,
@@ -4880,7 +4880,7 @@ CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest
     where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $_$;
 
-COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To ask again for a token that is alive writes nothing.';
+COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) IS 'This routine issues a token for an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To ask again for a token that is alive writes nothing.';
 
 CREATE FUNCTION ql3.issued_secret_version() RETURNS integer
     LANGUAGE plpgsql
@@ -4915,7 +4915,7 @@ begin
     return since;
 end $_$;
 
-COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
+COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'This routine says that the node is there, and returns since when some scheduler has been.';
 
 CREATE FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -5124,7 +5124,7 @@ begin
     perform refuse('write_is_in_open_batch') where not found;
 end $$;
 
-COMMENT ON FUNCTION ql3.link_task(task_id text, script text) IS 'Makes a task stand for a script of the open change set''s subscription.';
+COMMENT ON FUNCTION ql3.link_task(task_id text, script text) IS 'This routine makes a task stand for a script of the open change set''s subscription.';
 
 CREATE TABLE ql3.task_numbers (
     task_key bigint NOT NULL,
@@ -5148,7 +5148,7 @@ CREATE VIEW ql3.task_handles AS
    FROM (ql3.tasks task
      JOIN ql3.task_numbers USING (task_key, project_id));
 
-COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
+COMMENT ON VIEW ql3.task_handles IS 'This view gives the shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
 
 CREATE VIEW ql3.run_overview AS
  SELECT run.run_id,
@@ -5217,7 +5217,7 @@ begin
     end if;
 end $_$;
 
-COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) IS 'This function returns a page of runs, the newest first. A null argument is no filter. A view behind a security barrier would sort all the runs for each page.';
 
 CREATE FUNCTION ql3.list_tasks(project_id text, task_keys bigint[] DEFAULT NULL::bigint[], numbers bigint[] DEFAULT NULL::bigint[], is_archived boolean DEFAULT NULL::boolean, subscriptions_json jsonb DEFAULT NULL::jsonb, states_json jsonb DEFAULT NULL::jsonb, wanted_labels jsonb DEFAULT '[]'::jsonb, pattern text DEFAULT NULL::text, search_in_json jsonb DEFAULT '[]'::jsonb, sort text DEFAULT NULL::text, direction integer DEFAULT 1, pinned_first boolean DEFAULT false, as_the_panel boolean DEFAULT false, most bigint DEFAULT NULL::bigint, skipped bigint DEFAULT 0, with_recent_runs boolean DEFAULT false) RETURNS TABLE(key bigint, id text, number bigint, handle text, name text, command text, spec_json text, labels_json text, enabled boolean, archived boolean, pinned boolean, held boolean, runnable boolean, obstacle text, failing boolean, revision integer, content_digest text, subscription bigint, schedules_json text, activity text, last_state text, added_at_ms bigint, revised_at_ms bigint, run_id bigint, started_at_ms bigint, finished_at_ms bigint, total bigint, recent_runs_json text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -5389,7 +5389,7 @@ begin
     end if;
 end $_$;
 
-COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone would let one commit after a revocation.';
+COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'This routine orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone would let one commit after a revocation.';
 
 CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -5450,7 +5450,7 @@ CREATE VIEW ql3.policy_decisions AS
     decisions_by_basis.binding_version
    FROM ql3.decisions_by_basis;
 
-COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
+COMMENT ON VIEW ql3.policy_decisions IS 'This view has the policy''s answer for each subject, Project and operation that has one. With no row, authorization is unavailable.';
 
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
@@ -5485,7 +5485,7 @@ CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
   WHERE ((runs.started_at_ms IS NOT NULL) AND (tasks.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
            FROM ql3.projects_with_readable_logs))));
 
-COMMENT ON VIEW ql3.run_logs IS 'The runs that started, each of which has a log on its node.';
+COMMENT ON VIEW ql3.run_logs IS 'This view lists the runs that started, each of which has a log on its node.';
 
 CREATE FUNCTION ql3.logs_of_tasks(project_id text, task_keys bigint[], most bigint, last_digits integer DEFAULT NULL::integer) RETURNS SETOF ql3.run_logs
     LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -5836,7 +5836,7 @@ CREATE TABLE ql3.checkpoint_marks (
     CONSTRAINT window_precedes_its_checkpoint CHECK (((first_key <= last_key) AND (last_key <= audit_key)))
 );
 
-COMMENT ON TABLE ql3.checkpoint_marks IS 'For a window of events, a short keyed mark of what each wrote to each table. The marks prove nothing: once a digest differs, they tell where.';
+COMMENT ON TABLE ql3.checkpoint_marks IS 'Each row has, for a window of events, a short keyed mark of what each wrote to each table. The marks prove nothing: once a digest differs, they tell where.';
 
 COMMENT ON COLUMN ql3.checkpoint_marks.audit_key IS 'The checkpoint''s.';
 
@@ -5863,7 +5863,7 @@ begin
     return next_secret_version();
 end $$;
 
-COMMENT ON FUNCTION ql3.next_edited_version() IS 'next_secret_version for a gateway, which must not use the numbers up without a token.';
+COMMENT ON FUNCTION ql3.next_edited_version() IS 'This function is next_secret_version for a gateway, which must not use the numbers up without a token.';
 
 CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     LANGUAGE plpgsql SECURITY DEFINER
@@ -6008,7 +6008,7 @@ CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) R
     select note_hangs();
 $$;
 
-COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.';
+COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.';
 
 CREATE FUNCTION ql3.note_dropped_version() RETURNS trigger
     LANGUAGE plpgsql
@@ -6220,7 +6220,7 @@ CREATE FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position 
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) IS 'Audits the presented token''s first reading of a version of the Envs.';
+COMMENT ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) IS 'This routine audits the presented token''s first reading of a version of the Envs.';
 
 CREATE FUNCTION ql3.notifications_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -6638,7 +6638,7 @@ CREATE FUNCTION ql3.open_session(address text, browser text, code_step bigint DE
     on conflict (subject_id) do update set step = excluded.step;
 $$;
 
-COMMENT ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) IS 'The caller has checked the one-time code, and names the half-minute that it was for.';
+COMMENT ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) IS 'This routine opens a session for a user. The caller has checked the one-time code, and names the half-minute that it was for.';
 
 CREATE FUNCTION ql3.order_usual_libraries(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -6747,7 +6747,7 @@ CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OU
     where $1 in (table readable_projects);
 $_$;
 
-COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
+COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'This function returns the counts and digests that a plan made now must state.';
 
 CREATE FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) RETURNS TABLE(enabled boolean, kind text, expression text, timezone text, misfire_policy text)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -6817,7 +6817,7 @@ begin
         on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $_$;
 
-COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the acting subject. Always one row.';
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'This function returns exactly one row: what the policy says to the acting subject. Always one row.';
 
 CREATE FUNCTION ql3.present_keys(proofs bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -6848,7 +6848,7 @@ begin
     return presented;
 end $$;
 
-COMMENT ON FUNCTION ql3.present_token(token text) IS 'The rest of this transaction acts as the token''s holder.';
+COMMENT ON FUNCTION ql3.present_token(token text) IS 'This routine makes the rest of this transaction act as the token''s holder.';
 
 CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -6925,7 +6925,7 @@ begin
     end if;
 end $$;
 
-COMMENT ON FUNCTION ql3.projects_in_sight() IS 'The body of own_projects.';
+COMMENT ON FUNCTION ql3.projects_in_sight() IS 'This function computes the rows of own_projects.';
 
 CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -7059,7 +7059,7 @@ begin
     select * into status, plan_json from append_env_plan(intent);
 end $$;
 
-COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
+COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'This routine publishes a plan to migrate Envs. The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
 
 CREATE FUNCTION ql3.pull_attempts_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -7344,7 +7344,7 @@ begin
     return verdict;
 end $_$;
 
-COMMENT ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) IS 'For library.add and library.remove, of [[kind, name], ...]. A name with no version means whichever is listed. Another version replaces that, which is first removed under an event of its own.';
+COMMENT ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) IS 'This routine carries out library.add or library.remove, for a list [[kind, name], ...]. A name with no version means whichever is listed. Another version replaces that, which is first removed under an event of its own.';
 
 CREATE FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7672,7 +7672,7 @@ begin
     insert into env_receipts select step.audit_key, task_key, trigger_no, revision from appended;
 end $_$;
 
-COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'Appends a revision and a receipt for each item of the open step in a range of tasks.';
+COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'This routine appends a revision and a receipt for each item of the open step in a range of tasks.';
 
 CREATE FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7752,7 +7752,7 @@ begin
     group by change;
 end $_$;
 
-COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed one, the old path and their likeness in percent. The schedule is empty if the script names none, and null if it cannot be read.';
+COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'This routine brings a subscription''s tasks in line with a pull, in the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed one, the old path and their likeness in percent. The schedule is empty if the script names none, and null if it cannot be read.';
 
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
     LANGUAGE plpgsql
@@ -7787,7 +7787,7 @@ CREATE FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation
     select record_decision(event_id, operation, project_id, path);
 $_$;
 
-COMMENT ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) IS 'The caller changes the file, if that is allowed, and then commits.';
+COMMENT ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) IS 'This routine audits a change to a file. The caller changes the file, if that is allowed, and then commits.';
 
 CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text, target text DEFAULT NULL::text) RETURNS SETOF ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -7818,7 +7818,7 @@ CREATE FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) IS 'Makes a login an owner. Only ql3_owner may call it.';
+COMMENT ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) IS 'This routine makes a login an owner. Only ql3_owner may call it.';
 
 CREATE FUNCTION ql3.refresh_statistics() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7849,7 +7849,7 @@ begin
     raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
 end $$;
 
-COMMENT ON FUNCTION ql3.refuse(rule text, facts json) IS 'Fails the statement with the name of a rule, and any ids as the hint.';
+COMMENT ON FUNCTION ql3.refuse(rule text, facts json) IS 'This routine fails the statement with the name of a rule, and any ids as the hint.';
 
 CREATE FUNCTION ql3.refuse_change() RETURNS trigger
     LANGUAGE plpgsql
@@ -7936,7 +7936,7 @@ CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, subscription_ids bigint[]) IS 'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
+COMMENT ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, subscription_ids bigint[]) IS 'This routine queues an attempt for any `serve` on subscription.start, and ends the live ones on subscription.stop.';
 
 CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -7955,7 +7955,7 @@ CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, no
     select * from audit_events where event_id = request_run.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'Queues a run that only this node will start.';
+COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'This routine queues a run that only this node will start.';
 
 CREATE FUNCTION ql3.require_a_node_admin() RETURNS void
     LANGUAGE sql
@@ -8367,7 +8367,7 @@ begin
     return new;
 end $$;
 
-COMMENT ON FUNCTION ql3.runs_end_matches() IS 'A success ends the matching lines. They become the task''s alert, whose end is then told once.';
+COMMENT ON FUNCTION ql3.runs_end_matches() IS 'This trigger forgets a task''s matching lines when it succeeds. They become the task''s alert, whose end is then told once.';
 
 CREATE FUNCTION ql3.runs_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -8766,7 +8766,7 @@ CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id
     );
 $$;
 
-COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'This routine writes the ledger row, whose guard counts the batch.';
 
 CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
     LANGUAGE sql SECURITY DEFINER
@@ -8913,7 +8913,7 @@ CREATE FUNCTION ql3.send_message(event_id uuid, project_id text, title text, con
     from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) IS 'Queues a text of the caller''s own for each channel.';
+COMMENT ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) IS 'This routine queues a text of the caller''s own for each channel.';
 
 CREATE FUNCTION ql3.sessions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -8963,7 +8963,7 @@ CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status te
     select * from audit_events where event_id = set_project_status.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
+COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'This routine archives or restores a Project.';
 
 CREATE FUNCTION ql3.set_schedule(task text, schedule text, timezone text DEFAULT NULL::text, project_id text DEFAULT NULL::text) RETURNS TABLE(outcome text, task_id text, revision integer, message text, event_id uuid)
     LANGUAGE plpgsql SECURITY DEFINER
@@ -9226,7 +9226,7 @@ begin
     where runs.run_id = chosen.run_id and runs.state = 'queued';
 end $_$;
 
-COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean, by_settings boolean) IS 'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
+COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean, by_settings boolean) IS 'This routine settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
 
 CREATE FUNCTION ql3.start_task(task text, project_id text DEFAULT NULL::text) RETURNS TABLE(outcome text, task_id text, revision integer, message text, event_id uuid)
     LANGUAGE sql SECURITY DEFINER
@@ -9263,7 +9263,7 @@ begin
     return (select event from audit_events as event where event_id = $1);
 end $_$;
 
-COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, or ends the delay of the one that is waiting.';
+COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'This routine queues a run of each task, or ends the delay of the one that is waiting.';
 
 CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -9282,7 +9282,7 @@ CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETU
     select * from audit_events where event_id = stop_run.event_id;
 $_$;
 
-COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'This routine cancels a queued run. A running one is flagged, for its node to act on.';
 
 CREATE FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -9316,7 +9316,7 @@ CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task
     select * from audit_events where event_id = stop_tasks.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Does to each live run of these tasks what stop_run does to one.';
+COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'This routine does to each live run of these tasks what stop_run does to one.';
 
 CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -10331,7 +10331,7 @@ CREATE VIEW ql3.adopted_definitions WITH (security_barrier='true') AS
            FROM ql3.legacy_adoption_tasks
           WHERE (legacy_adoption_tasks.task_key = task.task_key)));
 
-COMMENT ON VIEW ql3.adopted_definitions IS 'The revisions of adopted tasks. triggers_json is as put_task takes it.';
+COMMENT ON VIEW ql3.adopted_definitions IS 'This view shows the revisions of adopted tasks. triggers_json is as put_task takes it.';
 
 CREATE VIEW ql3.adoption_ledger AS
  SELECT ledger.audit_key,
@@ -10398,7 +10398,7 @@ CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
   WHERE (app.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
-COMMENT ON VIEW ql3.app_overview IS 'Every app that a Project has had, with no digest.';
+COMMENT ON VIEW ql3.app_overview IS 'This view shows every app that a Project has had, without its digest.';
 
 CREATE TABLE ql3.variable_asks (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -10720,7 +10720,7 @@ CREATE VIEW ql3.change_set_contents AS
           WHERE (setting_revisions.audit_key = event.audit_key)) AS setting_count
    FROM ql3.audit_events event;
 
-COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
+COMMENT ON VIEW ql3.change_set_contents IS 'This view shows what each change set really holds. Its seal and store_faults compare the counts with it.';
 
 CREATE TABLE ql3.pull_changes (
     audit_key bigint NOT NULL,
@@ -10862,7 +10862,7 @@ CREATE TABLE ql3.subscription_tasks (
     CONSTRAINT script_length_in_range CHECK (((octet_length(script) >= 1) AND (octet_length(script) <= 4096)))
 );
 
-COMMENT ON TABLE ql3.subscription_tasks IS 'The script of a subscription that a task stands for.';
+COMMENT ON TABLE ql3.subscription_tasks IS 'Each row names the script of a subscription that a task stands for.';
 
 CREATE VIEW ql3.task_states AS
  SELECT task_revisions.task_key,
@@ -10880,7 +10880,7 @@ CREATE VIEW ql3.task_states AS
     ((task_revisions.labels_json)::jsonb @> '{"cronledger/archived": "true"}'::jsonb) AS archived
    FROM ql3.task_revisions;
 
-COMMENT ON VIEW ql3.task_states IS 'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+COMMENT ON VIEW ql3.task_states IS 'This view shows the state of each revision of a task. An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
 
 CREATE VIEW ql3.task_subscriptions AS
  SELECT task.task_key,
@@ -10938,7 +10938,7 @@ CREATE VIEW ql3.task_scripts AS
      JOIN ql3.execution_revisions USING (execution_key))
      JOIN ql3.task_subscriptions link ON ((link.task_key = head.task_key)));
 
-COMMENT ON VIEW ql3.task_scripts IS 'The script that each task starts with, and whether it was a subscription that archived it.';
+COMMENT ON VIEW ql3.task_scripts IS 'This view shows the script that each task starts with, and whether a subscription archived the task.';
 
 CREATE VIEW ql3.pull_tasks AS
  WITH pull AS MATERIALIZED (
@@ -11047,7 +11047,7 @@ CREATE TABLE ql3.subscription_scripts (
     is_default boolean DEFAULT false NOT NULL
 );
 
-COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
+COMMENT ON TABLE ql3.subscription_scripts IS 'Each row is a script that a pull has found, as its header was last read.';
 
 COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
 
@@ -11306,7 +11306,7 @@ UNION ALL
           WHERE (verdict.change IS NOT NULL)))))
   GROUP BY task.script;
 
-COMMENT ON VIEW ql3.changes_due IS 'What the open pull is to do. A task that is there keeps its name and all else, and its schedule unless that is in stand_in_schedules.';
+COMMENT ON VIEW ql3.changes_due IS 'This view lists the changes that the open pull is to make to tasks. A task that is there keeps its name and all else, and its schedule unless that is in stand_in_schedules.';
 
 CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
  SELECT channels.project_id,
@@ -11449,7 +11449,7 @@ CREATE TABLE ql3.clock_mark (
 
 ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
 
-COMMENT ON TABLE ql3.clock_mark IS 'One row: the latest time that a schedule was settled or planned.';
+COMMENT ON TABLE ql3.clock_mark IS 'This table has one row: the latest time at which a schedule was settled or planned.';
 
 COMMENT ON COLUMN ql3.clock_mark.corrections IS 'So that every node sees one, and plans again.';
 
@@ -11463,7 +11463,7 @@ CREATE VIEW ql3.clock_fault AS
     ql3.clock
   WHERE (clock_mark.latest_ms > (clock.now_ms + 5000));
 
-COMMENT ON VIEW ql3.clock_fault IS 'A row while the clock is behind a time that it has already shown.';
+COMMENT ON VIEW ql3.clock_fault IS 'This view has a row while the clock is behind a time that it has already shown.';
 
 CREATE VIEW ql3.clock_correction AS
  SELECT current_authority.audit_key
@@ -11501,7 +11501,7 @@ CREATE TABLE ql3.cluster_legacy_env_migration_plans (
     CONSTRAINT ql3_cluster_legacy_env_plan_time_check CHECK ((planned_at_ms >= 0))
 );
 
-COMMENT ON TABLE ql3.cluster_legacy_env_migration_plans IS 'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
+COMMENT ON TABLE ql3.cluster_legacy_env_migration_plans IS 'Each row is a plan to migrate Envs, with digests, counts and one SecretRef. Inserting one audits it.';
 
 CREATE VIEW ql3.code_settings AS
  SELECT known_settings.name,
@@ -11581,7 +11581,7 @@ UNION ALL
     json_build_array(password_revisions.revision, password_revisions.stretching, ql3.hex(password_revisions.secret_digest), ql3.hex(password_revisions.second_factor), length(password_revisions.second_factor), (password_revisions.from_session)::integer) AS fields
    FROM ql3.password_revisions;
 
-COMMENT ON VIEW ql3.covered_rows_of_users IS 'These rows name users. The names stand apart from the other fields, since `db copy` changes them.';
+COMMENT ON VIEW ql3.covered_rows_of_users IS 'This view lists the covered rows that name users. The names stand apart from the other fields, since `db copy` changes them.';
 
 CREATE TABLE ql3.destroyed_secrets (
     secret_ref text NOT NULL,
@@ -11624,7 +11624,7 @@ CREATE TABLE ql3.env_plan_items (
     revision integer NOT NULL
 );
 
-COMMENT ON TABLE ql3.env_plan_items IS 'The head revision of each item when the plan was made.';
+COMMENT ON TABLE ql3.env_plan_items IS 'Each row is the head revision that an item had when its plan was made.';
 
 COMMENT ON COLUMN ql3.env_plan_items.plan_key IS 'The audit_key of the plan''s event.';
 
@@ -11635,7 +11635,7 @@ CREATE TABLE ql3.env_receipts (
     revision integer NOT NULL
 );
 
-COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
+COMMENT ON TABLE ql3.env_receipts IS 'Each row names the revision that a step appended to an item.';
 
 CREATE TABLE ql3.environment_bases (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -11659,7 +11659,7 @@ CREATE TABLE ql3.followed_rows (
     CONSTRAINT followed_digest_is_sha256 CHECK ((length(source_digest) = 32))
 );
 
-COMMENT ON TABLE ql3.followed_rows IS 'How the panel''s row stood when a revision followed it.';
+COMMENT ON TABLE ql3.followed_rows IS 'Each row says how the panel''s row stood when a revision followed it.';
 
 COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'Null if the row is gone, or was taken only in part.';
 
@@ -11698,7 +11698,7 @@ CREATE TABLE ql3.pulled_files (
     CONSTRAINT path_stays_among_the_scripts CHECK ((path !~ '^[/-]|(^|/)\.\.(/|$)'::text))
 );
 
-COMMENT ON TABLE ql3.pulled_files IS 'Every content that a pull has put at a path. Any other that is found there is the owner''s.';
+COMMENT ON TABLE ql3.pulled_files IS 'Each row is a content that a pull has put at a path. Any other that is found there is the owner''s.';
 
 COMMENT ON COLUMN ql3.pulled_files.digest IS 'git''s, of the blob.';
 
@@ -11723,7 +11723,7 @@ CREATE TABLE ql3.task_edits (
     revision integer NOT NULL
 );
 
-COMMENT ON TABLE ql3.task_edits IS 'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
+COMMENT ON TABLE ql3.task_edits IS 'Each row is a seal that release 0.1.0 gave to an edit of one task. The table takes no more rows.';
 
 CREATE TABLE ql3.whole_copies (
     secret_ref text NOT NULL,
@@ -12013,7 +12013,7 @@ UNION ALL
     json_build_array(grant_revisions.project_id, grant_revisions.holder, grant_revisions.kind, grant_revisions.item, grant_revisions.revision, (grant_revisions.is_granted)::integer, grant_revisions.sealed_name) AS fields
    FROM ql3.grant_revisions;
 
-COMMENT ON VIEW ql3.other_covered_rows IS 'These rows name no user.';
+COMMENT ON VIEW ql3.other_covered_rows IS 'This view lists the covered rows that name no user.';
 
 CREATE VIEW ql3.covered_rows AS
  SELECT covered_rows_of_users.audit_key,
@@ -12701,7 +12701,7 @@ CREATE VIEW ql3.startable_runs AS
            FROM ql3.task_obstacles
           WHERE (task_obstacles.task_key = head.task_key)) IS NULL)));
 
-COMMENT ON VIEW ql3.startable_runs IS 'A task must be enabled, unless it was asked for as it is now, disabled.';
+COMMENT ON VIEW ql3.startable_runs IS 'This view lists the runs whose task may start: it is enabled, or was asked for while disabled and has not changed since.';
 
 CREATE VIEW ql3.task_retries AS
  SELECT head.task_key,
@@ -12787,7 +12787,7 @@ CREATE VIEW ql3.env_custodies WITH (security_barrier='true') AS
   WHERE ((audit_events.operation = 'env.keep'::text) AND (environments.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects))));
 
-COMMENT ON VIEW ql3.env_custodies IS 'Envs that were taken in with no plan, since none was active or there was no task.';
+COMMENT ON VIEW ql3.env_custodies IS 'This view lists the Envs that were taken in with no plan, since none was active or there was no task.';
 
 CREATE VIEW ql3.env_plan_limits AS
  SELECT "*VALUES*".column1 AS total_effective_bytes
@@ -12982,7 +12982,7 @@ UNION ALL
      JOIN ql3.env_receipts pinned ON (((pinned.audit_key = receipt.audit_key) AND (pinned.task_key = receipt.task_key) AND (pinned.trigger_no = 0) AND (pinned.revision = pinning.task_revision))))
   WHERE ((pinning.spec_json = before.spec_json) AND (pinning.enabled = before.enabled));
 
-COMMENT ON VIEW ql3.true_receipts IS 'Receipts for a revision of their own batch, which differs from the one before only in its recipe, or in the task revision that it pins.';
+COMMENT ON VIEW ql3.true_receipts IS 'This view lists the receipts whose revision is of their own batch, and differs from the one before only in its recipe or in the task revision that it pins.';
 
 CREATE VIEW ql3.every_fault AS
  SELECT 'batch_not_sealed'::text AS fault,
@@ -13123,7 +13123,7 @@ UNION ALL
            FROM ql3.task_numbers
           WHERE (task_numbers.task_key = task.task_key)))));
 
-COMMENT ON VIEW ql3.every_fault IS 'What store_faults shows, with no question of who asks.';
+COMMENT ON VIEW ql3.every_fault IS 'This view has the rows of store_faults, whoever asks.';
 
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
@@ -13472,7 +13472,7 @@ CREATE TABLE ql3.sessions (
     CONSTRAINT session_texts_are_short CHECK (((octet_length(address) <= 64) AND (octet_length(browser) <= 200)))
 );
 
-COMMENT ON TABLE ql3.sessions IS 'Where a user''s token went, so that the user can tell them apart.';
+COMMENT ON TABLE ql3.sessions IS 'Each row says where a user''s token went, so that the user can tell their sessions apart.';
 
 CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
  SELECT token.subject_id,
@@ -13914,7 +13914,7 @@ CREATE VIEW ql3.open_env_step AS
   WHERE ((event.operation = ANY (ARRAY['env.apply'::text, 'env.rollback'::text, 'env.complete'::text])) AND (NOT (event.audit_key IN ( SELECT env_steps.audit_key
            FROM ql3.env_steps))));
 
-COMMENT ON VIEW ql3.open_env_step IS 'The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
+COMMENT ON VIEW ql3.open_env_step IS 'This view shows the open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
 
 CREATE VIEW ql3.open_plan AS
  SELECT current_authority.audit_key AS plan_key,
@@ -14452,7 +14452,7 @@ CREATE VIEW ql3.prunable_secrets AS
            FROM ql3.runs
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
 
-COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. A base goes only once it is out of needed_bases.';
+COMMENT ON VIEW ql3.prunable_secrets IS 'This view lists the versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. A base goes only once it is out of needed_bases.';
 
 CREATE VIEW ql3.own_prunable_secrets WITH (security_barrier='true') AS
  SELECT prunable_secrets.project_id,
@@ -14528,7 +14528,7 @@ CREATE VIEW ql3.project_timezones AS
    FROM ql3.current_settings setting
   WHERE (setting.name = 'timezone'::text);
 
-COMMENT ON VIEW ql3.project_timezones IS 'The setting, else the zone that its first schedule began with, else the panel''s default.';
+COMMENT ON VIEW ql3.project_timezones IS 'This view gives each Project''s time zone: its setting, else the zone that its first schedule began with, else the panel''s default.';
 
 CREATE VIEW ql3.own_timezones WITH (security_barrier='true') AS
  SELECT project_timezones.project_id,
@@ -14761,7 +14761,7 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
   WHERE (found.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
-COMMENT ON VIEW ql3.project_problems IS 'What keeps work from being done. Empty when all is well.';
+COMMENT ON VIEW ql3.project_problems IS 'This view lists what keeps work from being done. It is empty when all is well.';
 
 CREATE VIEW ql3.project_sandboxes WITH (security_barrier='true') AS
  SELECT project.project_id,
@@ -14933,7 +14933,7 @@ CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
            FROM ql3.projects
           WHERE (projects.status = 'active'::text))) AND (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
 
-COMMENT ON VIEW ql3.pull_schedules IS 'What a node needs to tell when each is due. An attempt that was cut off is made again, once.';
+COMMENT ON VIEW ql3.pull_schedules IS 'This view shows what a node needs to tell when each subscription is due. An attempt that was cut off is made again, once.';
 
 CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
  SELECT pulled_files.project_id,
@@ -15259,7 +15259,7 @@ UNION ALL
            FROM ql3.runs
           WHERE ((runs.task_key = lost.task_key) AND (runs.run_id > lost.run_id) AND (runs.started_at_ms IS NOT NULL))))));
 
-COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
+COMMENT ON VIEW ql3.runs_alive IS 'This view lists the runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
 CREATE VIEW ql3.run_queue AS
  SELECT run.run_id,
@@ -15303,7 +15303,7 @@ CREATE VIEW ql3.run_queue AS
           WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL)))) OR (run.run_id IN ( SELECT oldest_runs_of_projects.run_id
            FROM ql3.oldest_runs_of_projects))));
 
-COMMENT ON VIEW ql3.run_queue IS 'What is to be done with each queued run that cannot wait: the oldest, a node''s own, and those of a task that is running. The rest of a long queue is not judged at every start.';
+COMMENT ON VIEW ql3.run_queue IS 'This view says what is to be done with each queued run that cannot wait: the oldest, a node''s own, and those of a task that is running. The rest of a long queue is not judged at every start.';
 
 CREATE VIEW ql3.runs_just_matched AS
  SELECT runs.run_id,
@@ -15411,7 +15411,7 @@ CREATE VIEW ql3.scheduler_pulse AS
    FROM ql3.clock,
     ql3.clock_mark;
 
-COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
+COMMENT ON VIEW ql3.scheduler_pulse IS 'This view has one row, with all that an idle scheduler reads.';
 
 CREATE VIEW ql3.script_claims WITH (security_barrier='true') AS
  SELECT claim.project_id,
@@ -15644,7 +15644,7 @@ CREATE VIEW ql3.store_faults AS
     find_store_faults.item
    FROM ql3.find_store_faults() find_store_faults(fault, item);
 
-COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
+COMMENT ON VIEW ql3.store_faults IS 'This view recomputes every digest and count. A row means that someone went round a guard.';
 
 CREATE VIEW ql3.store_identity AS
  SELECT COALESCE(( SELECT audit_events_1.event_id
@@ -15656,7 +15656,7 @@ CREATE VIEW ql3.store_identity AS
   ORDER BY audit_events.audit_key
  LIMIT 1;
 
-COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
+COMMENT ON VIEW ql3.store_identity IS 'This view gives the name of the store''s default folder of secrets. A dump keeps it.';
 
 CREATE VIEW ql3.store_setup AS
  SELECT (EXISTS ( SELECT subjects.subject_id,
@@ -15901,7 +15901,7 @@ CREATE VIEW ql3.task_channels AS
      JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
   WHERE (((task_revisions.labels_json)::jsonb -> 'cronledger/no-notify'::text) IS NULL);
 
-COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
+COMMENT ON VIEW ql3.task_channels IS 'This view lists the channels to which the news of each task goes.';
 
 CREATE VIEW ql3.task_code AS
  SELECT task_revisions.task_key,
@@ -16098,7 +16098,7 @@ CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
   WHERE (head.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
            FROM ql3.projects_with_readable_logs)));
 
-COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+COMMENT ON VIEW ql3.task_logs IS 'This view shows what the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
 
 CREATE VIEW ql3.task_origins AS
  SELECT task.task_key,
@@ -16222,7 +16222,7 @@ CREATE VIEW ql3.task_transitions AS
    FROM (ql3.task_states task
      CROSS JOIN ( VALUES ('enable'::text), ('disable'::text), ('archive'::text), ('restore'::text)) asked(change));
 
-COMMENT ON VIEW ql3.task_transitions IS 'What each change of state makes of each revision. It leaves the rest as it is.';
+COMMENT ON VIEW ql3.task_transitions IS 'This view says what each change of state makes of each revision. It leaves the rest as it is.';
 
 CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
  SELECT task.project_id,
@@ -16246,7 +16246,7 @@ CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
    FROM (ql3.current_tasks task
      LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
 
-COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+COMMENT ON VIEW ql3.tasks_to_export IS 'This view shows every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
 
 CREATE VIEW ql3.tasks_to_move AS
  WITH task AS MATERIALIZED (
@@ -16354,7 +16354,7 @@ CREATE TABLE ql3.token_reads (
     audit_key bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.token_reads IS 'The newest version of the Envs that a token has been audited for reading.';
+COMMENT ON TABLE ql3.token_reads IS 'Each row is the newest version of the Envs that a token has been audited for reading.';
 
 CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
  SELECT allowed.project_id,
@@ -16397,7 +16397,7 @@ CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
      JOIN ql3.project_timezones USING (project_id))
      JOIN ql3.projects USING (project_id));
 
-COMMENT ON VIEW ql3.token_projects IS 'What a gateway needs to know of the Projects in which its token may do anything.';
+COMMENT ON VIEW ql3.token_projects IS 'This view shows a gateway the Projects in which its token may do anything.';
 
 CREATE TABLE ql3.told_matches (
     task_key bigint NOT NULL,
@@ -16469,7 +16469,7 @@ CREATE VIEW ql3.triggers_to_repin AS
   WHERE ((task.audit_key = ( SELECT open_batch.audit_key
            FROM ql3.open_batch)) AND (pinning.task_revision < task.revision));
 
-COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
+COMMENT ON VIEW ql3.triggers_to_repin IS 'This view gives the next revision of each trigger whose task the open batch has revised.';
 
 CREATE VIEW ql3.triggers_to_schedule AS
  SELECT due.project_id,
@@ -16823,7 +16823,7 @@ CREATE TABLE ql3.used_codes (
     step bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.used_codes IS 'The half-minute of each user''s last one-time code.';
+COMMENT ON TABLE ql3.used_codes IS 'Each row is the half-minute of a user''s last one-time code.';
 
 CREATE VIEW ql3.visible_lapsed_passwords WITH (security_barrier='true') AS
  SELECT lapsed_passwords.subject_id,
@@ -17678,7 +17678,7 @@ CREATE TRIGGER wake_nodes AFTER INSERT ON ql3.notifications FOR EACH ROW EXECUTE
 
 CREATE TRIGGER wake_nodes AFTER UPDATE OF newest_audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
 
-CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.wake_nodes();
+CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
 
 CREATE TRIGGER wake_nodes_to_stop AFTER UPDATE OF stop_requested, state ON ql3.runs FOR EACH ROW WHEN (((new.stop_requested > old.stop_requested) OR (new.state = 'lost'::text))) EXECUTE FUNCTION ql3.wake_nodes();
 

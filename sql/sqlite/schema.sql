@@ -2099,83 +2099,9 @@ where task.enabled and project.status = 'active'
   and (select sealed from batches where audit_key = task.audit_key)
   and not exists (select 1 from held_tasks where task_key = head.task_key);
 
-CREATE VIEW schedules as
--- A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.
-select
-    head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
-    pinning.misfire_policy,
-    pinning.enabled and exists (
-        select 1 from runnable_tasks
-        where task_key = head.task_key and revision = pinning.task_revision
-    ) as armed
-from triggers as head
-cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
-
 CREATE VIEW run_history as
 select run.*, task.project_id, task.task_id
 from runs as run cross join tasks as task using (task_key);
-
-CREATE VIEW lease (lease_until_ms) as
--- A node renews it every few seconds. When it ends, the node is taken for dead.
-select now_ms + 30000 from clock;
-
-CREATE VIEW admit_runs (claims_json, serving_since_ms) as
--- A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose
--- fence has moved is ignored. What fell due before serving_since_ms fell in downtime.
-select null, null where false;
-
-CREATE TRIGGER admit_runs_body instead of insert on admit_runs
-begin
-    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
-    insert into runs (
-        task_key, task_revision, cause, trigger_no, trigger_revision,
-        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
-    )
-    select
-        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
-        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
-        case when missed then 'downtime' when merged then 'merged' end,
-        iif(missed or merged, now_ms, null), passed_over
-    from (
-        select
-            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
-                select 1 from runs
-                where task_key = due.task_key and state = 'queued' and finished_at_ms is null
-                  and node is null
-            ) as merged
-        from (
-            select
-                task_key, trigger_no, revision, task_revision, due_at_ms, now_ms,
-                iif(due_at_ms < new.serving_since_ms and misfire_policy = 'skip', not exists (
-                    select 1 from tasks_catching_up where task_key = schedules.task_key
-                ), false) as missed,
-                nullif(claim.value ->> 6, 0) as passed_over
-            from clock cross join json_each(new.claims_json) as claim cross join schedules
-            where task_key = claim.value ->> 0 and trigger_no = claim.value ->> 1
-              and fence = claim.value ->> 2 and due_at_ms <= now_ms and armed
-              and not exists (
-                  select 1 from runs
-                  where cause = 'schedule' and task_key = schedules.task_key
-                    and trigger_no = schedules.trigger_no and scheduled_at_ms = due_at_ms
-              )
-        ) as due
-    );
-    -- A trigger with no due time gets its first here. One that is not armed is left with none.
-    update triggers
-    set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
-        cursor_ms = coalesce(
-            due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms
-        )
-    from (
-        select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
-        from clock cross join json_each(new.claims_json) cross join schedules
-        where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
-          and coalesce(due_at_ms, 0) <= now_ms
-        limit -1 offset 0  -- or the planner may read every claim again for each trigger
-    ) as claim
-    where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
-    update clock_mark set latest_ms = now_ms from clock where latest_ms < now_ms - 1000;
-end;
 
 CREATE VIEW admit_boot_runs (node) as
 select null where false;
@@ -2199,25 +2125,6 @@ begin
     where kind = 'boot' and armed;
 end;
 
-CREATE VIEW request_run (event_id, subject_id, project_id, task_id, node) as
--- Queues a run that only this node will start.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER request_run_body instead of insert on request_run
-begin
-    insert into record_decision
-    values (new.event_id, 'task.run', new.project_id, new.subject_id, new.task_id);
-    insert into runs (
-        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
-        node, lease_until_ms
-    )
-    select
-        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
-    from current_authority join tasks using (project_id), clock, lease
-    where task_id = target;
-    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
-end;
-
 CREATE VIEW renew_leases (node) as
 select null where false;
 
@@ -2225,37 +2132,6 @@ CREATE TRIGGER renew_leases_body instead of insert on renew_leases
 begin
     update runs set lease_until_ms = (select lease_until_ms from lease)
     where finished_at_ms is null and node = new.node and not stop_requested;
-end;
-
-CREATE VIEW finish_run (run_id, node, state, reason, exit_code) as
--- Does nothing unless the run is still this node's.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER finish_run_body instead of insert on finish_run
-begin
-    update runs
-    set state = new.state, reason = new.reason, exit_code = new.exit_code,
-        finished_at_ms = (select now_ms from clock), lease_until_ms = null
-    where run_id = new.run_id and node = new.node and finished_at_ms is null;
-end;
-
-CREATE VIEW stop_run (event_id, subject_id, project_id, run_id) as
--- A queued run is cancelled. A running one is flagged, for its node to act on.
-select null, null, null, null where false;
-
-CREATE TRIGGER stop_run_body instead of insert on stop_run
-begin
-    insert into record_decision
-    values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
-    insert into require_own_tasks select json_array(task_key) from runs where run_id = new.run_id;
-    insert into note_tasks select json_array(task_key) from runs where run_id = new.run_id;
-    update runs
-    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
-        reason = iif(state = 'queued', 'stopped', null),
-        finished_at_ms = iif(state = 'queued', now_ms, null),
-        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
-    from current_authority join tasks using (project_id), clock
-    where run_id = new.run_id and runs.task_key = tasks.task_key;
 end;
 
 CREATE TABLE operations (
@@ -3080,72 +2956,6 @@ begin
     update missed_tasks set noted_at_ms = new.latest_ms where noted_at_ms > new.latest_ms;
 end;
 
-CREATE VIEW runs_alive as
--- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
-select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
-where state = 'running' and finished_at_ms is null
-union all
-select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
-union all
--- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
--- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
-select task_key, true from clock cross join clock_mark cross join runs as lost
-where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
-  and not exists (
-      select 1 from runs
-      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
-  );
-
-CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Queues a run of each task, or ends the delay of the one that is waiting.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER start_tasks_body instead of insert on start_tasks
-begin
-    insert into record_decision
-    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
-    insert into require_own_tasks values (new.task_keys_json);
-    insert into require_own_followers values (new.task_keys_json);
-    insert into runs (
-        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
-    )
-    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
-    from current_authority cross join clock cross join tasks as task
-    where task_key in (select value from json_each(new.task_keys_json))
-      and +task.project_id = new.project_id and not exists (
-          select 1 from runs
-          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
-            and node is null
-      );
-    insert into note_tasks values (new.task_keys_json);
-    -- Not null, or the time that it has waited would look like a stalled queue.
-    update runs set delayed_until_ms = now_ms from clock
-    where finished_at_ms is null and state = 'queued' and delayed_until_ms > now_ms
-      and task_key in (select value from json_each(new.task_keys_json))
-      and (select project_id from tasks where task_key = runs.task_key)
-          = (select project_id from current_authority);
-end;
-
-CREATE VIEW stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Does to each live run of these tasks what stop_run does to one.
-select null, null, null, null, null where false;
-
-CREATE TRIGGER stop_tasks_body instead of insert on stop_tasks
-begin
-    insert into record_decision
-    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
-    insert into require_own_tasks values (new.task_keys_json);
-    insert into note_tasks values (new.task_keys_json);
-    update runs
-    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
-        reason = iif(state = 'queued', 'stopped', null),
-        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
-        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
-    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
-      and (select project_id from tasks where task_key = runs.task_key)
-          = (select project_id from current_authority);
-end;
-
 CREATE TABLE app_revisions (
     project_id    text    not null,
     name          text    not null,
@@ -3505,21 +3315,6 @@ select
     end as handle
 from tasks as task join task_numbers using (task_key, project_id);
 
-CREATE VIEW task_logs as
--- What the name of a task's logs is made from.
-select head.task_key, head.project_id, number, log_name, command as program
-from tasks as head
-cross join task_numbers using (task_key, project_id)
-cross join task_revisions using (task_key, revision)
-cross join execution_revisions using (execution_key);
-
-CREATE VIEW run_logs as
--- The runs that started, each of which has a log on its node.
-select
-    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
-    finished_at_ms
-from runs cross join tasks using (task_key) where started_at_ms is not null;
-
 CREATE VIEW run_overview as
 select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
 from runs as run
@@ -3698,113 +3493,6 @@ select
 from task_history as task
 where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
 
-CREATE VIEW delayable_executions as
--- Those that begin with a script and no word after it, such as `now`.
-select execution_key, script
-from (
-    select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
-    from (
-        select *, iif(kind = 'direct', line, substr(line, 1, instr(line || ' ', ' ') - 1)) as script
-        from (
-            select *, iif(kind = 'direct', command, ltrim(substr(command, 6))) as line
-            from execution_revisions where kind = 'direct' or command glob 'task *'
-        )
-    )
-)
-where mode = 'plain' and args_json = '[]'
-  and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
-
-CREATE VIEW random_delays as
--- One row for each Project that has one. A list has a comma at each end, or is null.
-select
-    project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
-    ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
-    ',' || max(iif(name = 'random-delay-ignored-minutes', value, null)) || ',' as ignored_minutes
-from current_settings group by project_id having longest_ms is not null;
-
-CREATE VIEW delay_runs (claims_json) as
--- Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of
--- the hour. A delay ends before the trigger's next occurrence.
-select null where false;
-
-CREATE TRIGGER delay_runs_body instead of insert on delay_runs
-when exists (select 1 from random_delays)
-begin
-    update runs
-    set delayed_until_ms = min(
-        admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
-        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
-    )
-    from (
-        select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
-        from random_delays as delay
-        cross join json_each(new.claims_json) as claim
-        cross join runs as run
-            on run.cause = 'schedule' and run.task_key = claim.value ->> 0
-           and run.trigger_no = claim.value ->> 1 and run.scheduled_at_ms = claim.value ->> 4
-        cross join task_revisions as task
-            on task.task_key = run.task_key and task.revision = run.task_revision
-        cross join delayable_executions using (execution_key)
-        where task.project_id = delay.project_id
-          and run.state = 'queued' and run.delayed_until_ms is null
-          and not instr(coalesce(ignored_minutes, ''), ',' || (claim.value ->> 5) || ',')
-          and exists (
-              select 1 from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]') as known
-              where script glob '*.' || known.value
-                and coalesce(instr(extensions, ',' || known.value || ','), true)
-          )
-        limit -1 offset 0
-    ) as drawn
-    where runs.run_id = drawn.run_id;
-end;
-
-CREATE VIEW clock_correction as
--- A row while one is being made.
-select audit_key from current_authority, clock_fault where operation = 'clock.correct';
-
-CREATE VIEW correct_clock (event_id) as
--- Brings the schedules back to the present, if the clock has gone back. An occurrence that ran
--- ahead of its time keeps its row, which is what keeps it from being admitted again.
-select null where false;
-
-CREATE TRIGGER correct_clock_body instead of insert on correct_clock
-when exists (select 1 from clock_fault)
-begin
-    insert into record_decision
-    select
-        new.event_id, 'clock.correct', null, 'cronledger/serve',
-        'back by ' || (behind_ms / 1000) || ' s'
-    from clock_fault;
-    update runs set state = 'cancelled', finished_at_ms = now_ms from clock
-    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
-      and scheduled_at_ms > now_ms;
-    delete from uncounted_runs where run_id in (
-        select run_id from runs, clock
-        where cause = 'schedule' and started_at_ms is null and scheduled_at_ms > now_ms
-    );
-    delete from runs
-    where cause = 'schedule' and started_at_ms is null
-      and scheduled_at_ms > (select now_ms from clock);
-    update runs
-    set lease_until_ms = min(runs.lease_until_ms, lease.lease_until_ms), delayed_until_ms = null
-    from lease where finished_at_ms is null;
-    update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
-    from clock where due_at_ms > now_ms or cursor_ms > now_ms;
-    update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
-    from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
-    update clock_mark set latest_ms = now_ms from clock;
-end;
-
-CREATE VIEW note_clock_step (node) as
--- A node says that it has seen the clock jump.
-select null where false;
-
-CREATE TRIGGER note_clock_step_body instead of insert on note_clock_step
-begin
-    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
-    from clock where latest_ms <= now_ms;
-end;
-
 CREATE TABLE destroyed_secrets (
     -- A row here takes the envelope away. The version keeps its place in `environments`.
     secret_ref text    not null,
@@ -3849,45 +3537,6 @@ begin
     delete from secret_envelopes
     where secret_ref in (
         new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
-    );
-end;
-
-CREATE VIEW expire_listed_runs (run_ids_json) as
--- One step of a scheduler's retention, which leaves each task its newest 20 runs.
-select null where false;
-
-CREATE TRIGGER expire_listed_runs_body instead of insert on expire_listed_runs
-begin
-    delete from runs
-    where run_id in (
-        select run_id from json_each(new.run_ids_json) cross join ended_runs on run_id = value
-        where is_settled and not is_among_newest
-    );
-end;
-
-CREATE VIEW prune_listed_runs (event_id, subject_id, run_ids_json) as
--- Those of the event's Project that had ended by its time, while the policy still allows it.
-select null, null, null where false;
-
-CREATE TRIGGER prune_listed_runs_body instead of insert on prune_listed_runs
-begin
-    select raise(abort, 'pruning_is_authorized')
-    where not exists (
-        select 1 from audit_events as event
-        where event_id = new.event_id and subject_id = new.subject_id
-          and operation = 'run.prune' and outcome = 'allowed' and exists (
-              select 1 from policy_decisions
-              where project_id = event.project_id and subject_id = new.subject_id
-                and operation = 'run.prune' and outcome = 'allowed'
-          )
-    );
-    delete from runs
-    where run_id in (
-        select run_id
-        from audit_events as event
-        cross join json_each(new.run_ids_json) cross join ended_runs as run on run_id = value
-        where event_id = new.event_id and run.project_id = event.project_id
-          and finished_at_ms <= occurred_at_ms and is_settled
     );
 end;
 
@@ -7494,13 +7143,244 @@ select head.task_key, case
 end as obstacle
 from tasks as head cross join task_states using (task_key, revision);
 
+CREATE VIEW schedules as
+-- This view shows each trigger's schedule, and whether it is armed. A trigger is armed if it may
+-- fire: it is enabled, and pins the head of a task that may run.
+select
+    head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
+    pinning.misfire_policy,
+    pinning.enabled and exists (
+        select 1 from runnable_tasks
+        where task_key = head.task_key and revision = pinning.task_revision
+    ) as armed
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
+
+CREATE VIEW admit_runs (claims_json, serving_since_ms) as
+-- This routine queues the due runs of a list of claims, and advances their triggers. A claim is
+-- [task key, trigger number, the fence that was read, the next occurrence]. One whose fence has
+-- moved is ignored. What fell due before serving_since_ms fell in downtime.
+select null, null where false;
+
+CREATE TRIGGER admit_runs_body instead of insert on admit_runs
+begin
+    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        iif(missed or merged, now_ms, null), passed_over
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select 1 from runs
+                where task_key = due.task_key and state = 'queued' and finished_at_ms is null
+                  and node is null
+            ) as merged
+        from (
+            select
+                task_key, trigger_no, revision, task_revision, due_at_ms, now_ms,
+                iif(due_at_ms < new.serving_since_ms and misfire_policy = 'skip', not exists (
+                    select 1 from tasks_catching_up where task_key = schedules.task_key
+                ), false) as missed,
+                nullif(claim.value ->> 6, 0) as passed_over
+            from clock cross join json_each(new.claims_json) as claim cross join schedules
+            where task_key = claim.value ->> 0 and trigger_no = claim.value ->> 1
+              and fence = claim.value ->> 2 and due_at_ms <= now_ms and armed
+              and not exists (
+                  select 1 from runs
+                  where cause = 'schedule' and task_key = schedules.task_key
+                    and trigger_no = schedules.trigger_no and scheduled_at_ms = due_at_ms
+              )
+        ) as due
+    );
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers
+    set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
+        cursor_ms = coalesce(
+            due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms
+        )
+    from (
+        select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
+        from clock cross join json_each(new.claims_json) cross join schedules
+        where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
+          and coalesce(due_at_ms, 0) <= now_ms
+        limit -1 offset 0  -- or the planner may read every claim again for each trigger
+    ) as claim
+    where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
+    update clock_mark set latest_ms = now_ms from clock where latest_ms < now_ms - 1000;
+end;
+
+CREATE VIEW request_run (event_id, subject_id, project_id, task_id, node) as
+-- This routine queues a run that only this node will start.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER request_run_body instead of insert on request_run
+begin
+    insert into record_decision
+    values (new.event_id, 'task.run', new.project_id, new.subject_id, new.task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- This routine queues a run of each task, or ends the delay of the one that is waiting.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER start_tasks_body instead of insert on start_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
+    insert into require_own_followers values (new.task_keys_json);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority cross join clock cross join tasks as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and +task.project_id = new.project_id and not exists (
+          select 1 from runs
+          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
+            and node is null
+      );
+    insert into note_tasks values (new.task_keys_json);
+    -- Not null, or the time that it has waited would look like a stalled queue.
+    update runs set delayed_until_ms = now_ms from clock
+    where finished_at_ms is null and state = 'queued' and delayed_until_ms > now_ms
+      and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+
+CREATE VIEW delayable_executions as
+-- This view lists the executions that a random delay may apply to: those that begin with a script
+-- and have no word after it, such as `now`.
+select execution_key, script
+from (
+    select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
+    from (
+        select *, iif(kind = 'direct', line, substr(line, 1, instr(line || ' ', ' ') - 1)) as script
+        from (
+            select *, iif(kind = 'direct', command, ltrim(substr(command, 6))) as line
+            from execution_revisions where kind = 'direct' or command glob 'task *'
+        )
+    )
+)
+where mode = 'plain' and args_json = '[]'
+  and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
+
+CREATE VIEW random_delays as
+-- This view shows the random delay of each Project that has one. A list has a comma at each end, or
+-- is null.
+select
+    project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
+    ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
+    ',' || max(iif(name = 'random-delay-ignored-minutes', value, null)) || ',' as ignored_minutes
+from current_settings group by project_id having longest_ms is not null;
+
+CREATE VIEW delay_runs (claims_json) as
+-- This routine gives random delays to the runs that admit_runs has queued in this transaction. Each
+-- claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger's
+-- next occurrence.
+select null where false;
+
+CREATE TRIGGER delay_runs_body instead of insert on delay_runs
+when exists (select 1 from random_delays)
+begin
+    update runs
+    set delayed_until_ms = min(
+        admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
+        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
+    )
+    from (
+        select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
+        from random_delays as delay
+        cross join json_each(new.claims_json) as claim
+        cross join runs as run
+            on run.cause = 'schedule' and run.task_key = claim.value ->> 0
+           and run.trigger_no = claim.value ->> 1 and run.scheduled_at_ms = claim.value ->> 4
+        cross join task_revisions as task
+            on task.task_key = run.task_key and task.revision = run.task_revision
+        cross join delayable_executions using (execution_key)
+        where task.project_id = delay.project_id
+          and run.state = 'queued' and run.delayed_until_ms is null
+          and not instr(coalesce(ignored_minutes, ''), ',' || (claim.value ->> 5) || ',')
+          and exists (
+              select 1 from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]') as known
+              where script glob '*.' || known.value
+                and coalesce(instr(extensions, ',' || known.value || ','), true)
+          )
+        limit -1 offset 0
+    ) as drawn
+    where runs.run_id = drawn.run_id;
+end;
+
 CREATE VIEW clock_fault as
--- A row while the clock is behind a time that it has already shown.
+-- This view has a row while the clock is behind a time that it has already shown.
 select
     latest_ms, latest_ms - now_ms as behind_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', latest_ms / 1000.0, 'unixepoch') as latest
 from clock_mark, clock
 where latest_ms > now_ms + 5000;
+
+CREATE VIEW clock_correction as
+-- This view has a row while a correction of the clock is being made.
+select audit_key from current_authority, clock_fault where operation = 'clock.correct';
+
+CREATE VIEW correct_clock (event_id) as
+-- This routine brings the schedules back to the present, if the clock has gone back. An occurrence
+-- that ran ahead of its time keeps its row, which is what keeps it from being admitted again.
+select null where false;
+
+CREATE TRIGGER correct_clock_body instead of insert on correct_clock
+when exists (select 1 from clock_fault)
+begin
+    insert into record_decision
+    select
+        new.event_id, 'clock.correct', null, 'cronledger/serve',
+        'back by ' || (behind_ms / 1000) || ' s'
+    from clock_fault;
+    update runs set state = 'cancelled', finished_at_ms = now_ms from clock
+    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
+      and scheduled_at_ms > now_ms;
+    delete from uncounted_runs where run_id in (
+        select run_id from runs, clock
+        where cause = 'schedule' and started_at_ms is null and scheduled_at_ms > now_ms
+    );
+    delete from runs
+    where cause = 'schedule' and started_at_ms is null
+      and scheduled_at_ms > (select now_ms from clock);
+    update runs
+    set lease_until_ms = min(runs.lease_until_ms, lease.lease_until_ms), delayed_until_ms = null
+    from lease where finished_at_ms is null;
+    update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
+    from clock where due_at_ms > now_ms or cursor_ms > now_ms;
+    update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
+    from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
+    update clock_mark set latest_ms = now_ms from clock;
+end;
+
+CREATE VIEW note_clock_step (node) as
+-- This routine records that a node saw the clock jump.
+select null where false;
+
+CREATE TRIGGER note_clock_step_body instead of insert on note_clock_step
+begin
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+end;
 
 CREATE VIEW dashboard_tasks as
 select project_id, task_key, number, name, enabled, archived from task_overview;
@@ -7541,7 +7421,8 @@ begin
 end;
 
 CREATE VIEW check_pattern (pattern) as
--- For the guards. Whether it is a regular expression, only the node can say.
+-- This routine checks the form of a pattern, for the guards. Whether it is a regular expression,
+-- only the node can say.
 select null where false;
 
 CREATE TRIGGER check_pattern_body instead of insert on check_pattern
@@ -7563,8 +7444,8 @@ from runs cross join tasks using (task_key), clock
 where reason = 'output_matched' and finished_at_ms = now_ms;
 
 CREATE VIEW finish_matched_run (run_id, node, state, exit_code, digest, lines) as
--- As finish_run, for a run that printed matching lines. They are told if they are news: if the set
--- is another, if an error has come or gone, or if another failure has been told since.
+-- This routine is finish_run for a run that printed matching lines. They are told if they are news:
+-- if the set is another, if an error has come or gone, or if another failure has been told since.
 select null, null, null, null, null, null where false;
 
 CREATE TRIGGER finish_matched_run_body instead of insert on finish_matched_run
@@ -7801,8 +7682,8 @@ begin
 end;
 
 CREATE VIEW ended_runs as
--- A run is not settled while its trigger's cursor is behind it, as after a clock was put back, or
--- while it is being retried.
+-- This view shows the finished runs. A run is not settled while its trigger's cursor is behind it,
+-- as after a clock was put back, or while it is being retried.
 select
     run_id, finished_at_ms,
     (select project_id from tasks where task_key = run.task_key) as project_id,
@@ -7822,8 +7703,21 @@ CREATE VIEW run_expiries as
 select project_id, now_ms - cast(value as integer) as ended_by_ms
 from current_settings, clock where name = 'log-retention';
 
+CREATE VIEW expire_listed_runs (run_ids_json) as
+-- This routine is one step of a scheduler's retention, which leaves each task its newest 20 runs.
+select null where false;
+
+CREATE TRIGGER expire_listed_runs_body instead of insert on expire_listed_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from json_each(new.run_ids_json) cross join ended_runs on run_id = value
+        where is_settled and not is_among_newest
+    );
+end;
+
 CREATE VIEW begin_pruning (event_id, subject_id, project_id) as
--- Audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
+-- This routine audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
 select null, null, null where false;
 
 CREATE TRIGGER begin_pruning_body instead of insert on begin_pruning
@@ -7832,9 +7726,36 @@ begin
     values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
 end;
 
+CREATE VIEW prune_listed_runs (event_id, subject_id, run_ids_json) as
+-- This routine deletes the listed runs of the event's Project that had ended by its time, while the
+-- policy still allows it.
+select null, null, null where false;
+
+CREATE TRIGGER prune_listed_runs_body instead of insert on prune_listed_runs
+begin
+    select raise(abort, 'pruning_is_authorized')
+    where not exists (
+        select 1 from audit_events as event
+        where event_id = new.event_id and subject_id = new.subject_id
+          and operation = 'run.prune' and outcome = 'allowed' and exists (
+              select 1 from policy_decisions
+              where project_id = event.project_id and subject_id = new.subject_id
+                and operation = 'run.prune' and outcome = 'allowed'
+          )
+    );
+    delete from runs
+    where run_id in (
+        select run_id
+        from audit_events as event
+        cross join json_each(new.run_ids_json) cross join ended_runs as run on run_id = value
+        where event_id = new.event_id and run.project_id = event.project_id
+          and finished_at_ms <= occurred_at_ms and is_settled
+    );
+end;
+
 CREATE VIEW run_queue as
--- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
--- a task that is running. The rest of a long queue is not judged at every start.
+-- This view says what is to be done with each queued run that cannot wait: the oldest, a node's
+-- own, and those of a task that is running. The rest of a long queue is not judged at every start.
 select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
@@ -7871,7 +7792,8 @@ select project_id, cast(value as integer) as most
 from current_settings where name = 'concurrency' and is_set;
 
 CREATE VIEW oldest_runs_of_projects as
--- The long queue of a Project that is at its limit must not hide the runs of the others.
+-- This view lists the oldest queued runs of each Project, if one has a limit. The long queue of a
+-- Project that is at its limit must not hide the runs of the others.
 select run_id from (
     select run_id, row_number() over (partition by project_id order by run_id) as place
     from (select 1 from concurrency_limits where (select count(*) from projects) > 1 limit 1)
@@ -7881,9 +7803,15 @@ select run_id from (
 )
 where place <= 64;
 
+CREATE VIEW lease (lease_until_ms) as
+-- This view gives the time at which a lease taken now would end. A node renews it every few
+-- seconds. When it ends, the node is taken for dead.
+select now_ms + 30000 from clock;
+
 CREATE VIEW start_runs (node, most, shared, by_settings) as
--- Settles the queue, and gives the node its own runs and, if it shares the work, anyone's.
--- With by_settings, the node runs no more of a Project's at once than its setting `concurrency`.
+-- This routine settles the queue, and gives the node its own runs and, if it shares the work,
+-- anyone's. With by_settings, the node runs no more of a Project's at once than its setting
+-- `concurrency`.
 select null, null, null, null where false;
 
 CREATE TRIGGER start_runs_body instead of insert on start_runs
@@ -7947,8 +7875,40 @@ begin
     where runs.run_id = chosen.run_id;
 end;
 
+CREATE VIEW finish_run (run_id, node, state, reason, exit_code) as
+-- This routine records how a run ended, if the run is still this node's.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER finish_run_body instead of insert on finish_run
+begin
+    update runs
+    set state = new.state, reason = new.reason, exit_code = new.exit_code,
+        finished_at_ms = (select now_ms from clock), lease_until_ms = null
+    where run_id = new.run_id and node = new.node and finished_at_ms is null;
+end;
+
+CREATE VIEW stop_run (event_id, subject_id, project_id, run_id) as
+-- This routine cancels a queued run. A running one is flagged, for its node to act on.
+select null, null, null, null where false;
+
+CREATE TRIGGER stop_run_body instead of insert on stop_run
+begin
+    insert into record_decision
+    values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    insert into require_own_tasks select json_array(task_key) from runs where run_id = new.run_id;
+    insert into note_tasks select json_array(task_key) from runs where run_id = new.run_id;
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', now_ms, null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    from current_authority join tasks using (project_id), clock
+    where run_id = new.run_id and runs.task_key = tasks.task_key;
+end;
+
 CREATE VIEW startable_runs as
--- A task must be enabled, unless it was asked for as it is now, disabled.
+-- This view lists the runs whose task may start: it is enabled, or was asked for while disabled and
+-- has not changed since.
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
 from runs as run
 cross join tasks as head using (task_key)
@@ -7959,6 +7919,26 @@ where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
     and (select sealed from batches where audit_key = task.audit_key)
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
+
+CREATE VIEW stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- This routine does to each live run of these tasks what stop_run does to one.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER stop_tasks_body instead of insert on stop_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
+    insert into note_tasks values (new.task_keys_json);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
 
 CREATE VIEW check_retries (retries, delay_ms) as
 select null, null where false;
@@ -8068,6 +8048,37 @@ begin
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);
 end;
+
+CREATE VIEW runs_alive as
+-- This view lists the runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+-- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+
+CREATE VIEW task_logs as
+-- This view shows what the name of a task's logs is made from.
+select head.task_key, head.project_id, number, log_name, command as program
+from tasks as head
+cross join task_numbers using (task_key, project_id)
+cross join task_revisions using (task_key, revision)
+cross join execution_revisions using (execution_key);
+
+CREATE VIEW run_logs as
+-- This view lists the runs that started, each of which has a log on its node.
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs cross join tasks using (task_key) where started_at_ms is not null;
 
 CREATE VIEW run_states (state, kind) as
 values

@@ -118,6 +118,10 @@ begin
         on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $$;
 
+comment on function policy_verdict is
+    'This function returns exactly one row: what the policy says to the acting subject. Always one '
+    'row.';
+
 create or replace function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)
 language plpgsql stable security definer set search_path = ql3, pg_temp as $$
@@ -167,6 +171,10 @@ begin
     end if;
     return session_user;
 end $$;
+
+comment on function acting_subject is
+    'This function returns the holder of the token that this transaction presented, or else the '
+    'login. It is null for a dead token, and for a gateway with none.';
 
 create or replace function subject_for(operation text) returns text
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -258,6 +266,8 @@ end $$;
 comment on function password_revisions_guard is
     'This guard checks that a password is a user''s, and is set under an allowed event by that '
     'user or by an owner of all that user''s Projects.';
+
+comment on table used_codes is 'Each row is the half-minute of a user''s last one-time code.';
 
 comment on function used_codes_guard is
     'This guard refuses a one-time code that is no newer than the last one that the user gave.';
@@ -355,7 +365,7 @@ begin
     end if;
 end $$;
 
-comment on function projects_in_sight is 'The body of own_projects.';
+comment on function projects_in_sight is 'This function computes the rows of own_projects.';
 
 create view own_projects as
 select project_id collate "C" as project_id from projects_in_sight() as project_id;
@@ -386,7 +396,7 @@ begin
     return query select every_fault.fault::text, every_fault.item::text from every_fault;
 end $$;
 
-comment on function find_store_faults is 'The body of store_faults.';
+comment on function find_store_faults is 'This function computes the rows of store_faults.';
 
 comment on table app_revisions is
     'Each row is one revision of an app: its client id, its scopes and the digest of its secret. '
@@ -403,6 +413,9 @@ comment on table tokens is
 comment on function tokens_guard is
     'This guard checks that a new token bears the database''s time, stands on its holder''s '
     'current secret and lasts no longer than the holder may have one.';
+
+comment on table token_reads is
+    'Each row is the newest version of the Envs that a token has been audited for reading.';
 
 comment on function token_reads_guard is
     'This guard lets a token''s reading of the Envs be noted only if an allowed env.read event '
@@ -447,6 +460,9 @@ comment on function env_plans_guard is
 comment on function new_plans_guard is
     'This guard sets the timeouts for publishing a plan, and refuses an id that a copied plan '
     'already has.';
+
+comment on table env_plan_items is
+    'Each row is the head revision that an item had when its plan was made.';
 
 comment on function env_plan_items_guard is
     'This guard lets items be frozen only for the open plan.';
@@ -499,8 +515,21 @@ comment on function limit_plan_waits is
     'This routine sets the statement, lock and idle timeouts under which a plan is published, '
     'until the transaction ends.';
 
+comment on function append_env_plan is 'This routine does the work of publish_env_plan.';
+
+comment on function publish_env_plan is
+    'This routine publishes a plan to migrate Envs. The intent is a plan without plannedAtMs and '
+    'planDigest. The status is created, existing, or the reason of a refusal by the policy, which '
+    'is audited.';
+
+comment on table env_receipts is 'Each row names the revision that a step appended to an item.';
+
 comment on function env_receipts_guard is
     'This guard lets receipts be written only in the open step of a plan.';
+
+comment on table env_steps is
+    'Each row seals an application, a rollback or a completion, and decides whether a call is a '
+    'replay.';
 
 comment on function env_steps_guard is
     'This guard checks that a step seals the open batch, counts it truly, covers the plan''s '
@@ -508,6 +537,13 @@ comment on function env_steps_guard is
 
 comment on function env_steps_move_environment is
     'This trigger appends a version of the Envs when a plan is applied or rolled back.';
+
+comment on function rebind_items is
+    'This routine appends a revision and a receipt for each item of the open step in a range of '
+    'tasks.';
+
+comment on table followed_rows is
+    'Each row says how the panel''s row stood when a revision followed it.';
 
 comment on function followed_rows_guard is
     'This guard lets a panel row be noted only for an adopted task that the open task.follow '
@@ -525,11 +561,25 @@ comment on function legacy_adoptions_guard is
     'This guard checks that a ledger row seals the open adoption, and that its counts and digest '
     'match what the batch holds.';
 
+comment on table legacy_adoption_tasks is
+    'Each row names the panel''s row that an adopted task came from.';
+
 comment on function legacy_adoption_tasks_guard is
     'This guard lets a task''s provenance be written only in the open adoption batch.';
 
 comment on function adoption_only_creates is
     'This guard keeps an adoption from revising a task or trigger that already exists.';
+
+comment on function begin_adoption is
+    'This routine rechecks the fence, answers a replay, refuses a conflict, and else opens the '
+    'batch.';
+
+comment on function adopt_tasks is
+    'This routine writes a chunk of tasks, with their provenance, in the open batch.';
+
+comment on function adopt_triggers is
+    'This routine writes a chunk of triggers, in the order of their rows, for tasks of the open '
+    'batch.';
 
 comment on table backup_schedules is
     'Each row is one revision of the schedule of backups. A row of nulls turns it off.';
@@ -620,8 +670,8 @@ comment on column checkpoints.rows_digest is 'Of the covered rows in its spans.'
 comment on column checkpoints.digest is 'Of all the other columns. This is the one to keep elsewhere.';
 
 comment on table checkpoint_marks is
-    'For a window of events, a short keyed mark of what each wrote to each table. The marks prove '
-    'nothing: once a digest differs, they tell where.';
+    'Each row has, for a window of events, a short keyed mark of what each wrote to each table. '
+    'The marks prove nothing: once a digest differs, they tell where.';
 
 comment on column checkpoint_marks.audit_key is 'The checkpoint''s.';
 
@@ -800,6 +850,10 @@ begin
         audit_key
     from current_authority left join current_environments using (project_id);
 end $$;
+
+comment on function append_environment is
+    'This routine appends a version of the environment, if the line still ends where the caller '
+    'read it.';
 
 comment on table environment_bases is
     'Each row says that the version at position stores only how it differs from the one at '
@@ -1002,6 +1056,10 @@ begin
     return next_secret_version();
 end $$;
 
+comment on function next_edited_version is
+    'This function is next_secret_version for a gateway, which must not use the numbers up without '
+    'a token.';
+
 create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
 returns void
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -1015,6 +1073,10 @@ comment on function destroy_unless_needed is
 
 comment on function version_of_secret_ref is
     'This function reads the version number out of a SecretRef.';
+
+comment on table audit_events is
+    'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does '
+    'not exist.';
 
 create or replace function audit_events_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1042,6 +1104,9 @@ end $$;
 comment on function audit_events_guard is
     'This guard checks that an event names the acting subject, bears the database''s time and '
     'states what the policy decides. An allowed write also updates its Project''s row.';
+
+comment on table operations is
+    'Each row is an operation that can be asked for. Only migrations add rows.';
 
 -- A plan changes nothing either, so it only reads its Project. Nor does a checkpoint.
 create or replace function changes_project(operation text) returns boolean
@@ -1084,8 +1149,8 @@ begin
 end $$;
 
 comment on function lock_project is
-    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
-    'would let one commit after a revocation.';
+    'This routine orders the writes to a Project, and an owner''s writes to the whole store. '
+    'SERIALIZABLE alone would let one commit after a revocation.';
 
 create or replace function record_decision(
     event_id uuid, operation text, project_id text, target text
@@ -1128,7 +1193,7 @@ create view store_faults as
 select fault, item from find_store_faults();
 
 comment on view store_faults is
-    'Recomputes every digest and count. A row means that someone went round a guard.';
+    'This view recomputes every digest and count. A row means that someone went round a guard.';
 
 create view usual_libraries (kind, package, version, comes) as
 values
@@ -1411,8 +1476,8 @@ create view refusal_limit (most, span_ms, most_tasks) as
 select 200, 3600000, 50;
 
 comment on view refusal_limit is
-    'How many refusals of one subject are recorded in each hour of the clock, and how many tasks '
-    'one of them notes.';
+    'This view says how many refusals of one subject are recorded in each hour of the clock, and '
+    'how many tasks one of them notes.';
 
 comment on table subject_turns is
     'Each subject''s newest bounded event. Writing the row makes the subject''s sessions take turns, '
@@ -1631,6 +1696,11 @@ begin
     return settled;
 end $$;
 
+comment on function admit_runs is
+    'This routine queues the due runs of a list of claims, and advances their triggers. A claim is '
+    '[task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved '
+    'is ignored. What fell due before serving_since_ms fell in downtime.';
+
 create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -1654,6 +1724,17 @@ begin
     perform note_tasks(event_id, task_keys);
     return (select event from audit_events as event where event_id = $1);
 end $$;
+
+comment on function start_tasks is
+    'This routine queues a run of each task, or ends the delay of the one that is waiting.';
+
+comment on function delay_runs is
+    'This routine gives random delays to the runs that admit_runs has queued in this transaction. '
+    'Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the '
+    'trigger''s next occurrence.';
+
+comment on table clock_mark is
+    'This table has one row: the latest time at which a schedule was settled or planned.';
 
 comment on function clock_mark_guard is
     'This guard lets the mark be set only to the database''s time, and go back only during a '
@@ -1692,6 +1773,11 @@ begin
     from outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
 end $$;
+
+comment on function correct_clock is
+    'This routine brings the schedules back to the present, if the clock has gone back. An '
+    'occurrence that ran ahead of its time keeps its row, which is what keeps it from being '
+    'admitted again.';
 
 comment on table event_tasks is
     'Each row is a task that an event started or stopped, or that a refused one asked for.';
@@ -1837,8 +1923,9 @@ begin
 end $$;
 
 comment on function finish_matched_run is
-    'As finish_run, for a run that printed matching lines. They are told if they are news: if the '
-    'set is another, if an error has come or gone, or if another failure has been told since.';
+    'This routine is finish_run for a run that printed matching lines. They are told if they are '
+    'news: if the set is another, if an error has come or gone, or if another failure has been '
+    'told since.';
 
 create function runs_end_matches() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1852,7 +1939,8 @@ begin
 end $$;
 
 comment on function runs_end_matches is
-    'A success ends the matching lines. They become the task''s alert, whose end is then told once.';
+    'This trigger forgets a task''s matching lines when it succeeds. They become the task''s '
+    'alert, whose end is then told once.';
 
 create function followers_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -2121,6 +2209,9 @@ comment on function prune_listed_runs is
     'This routine deletes those of the given runs that are of the event''s Project and had ended '
     'by its time, while the policy still allows it.';
 
+comment on function join_schedulers is
+    'This routine says that the node is there, and returns since when some scheduler has been.';
+
 create function start_runs(
     node text, most integer, shared boolean, by_settings boolean default false
 ) returns void
@@ -2227,8 +2318,9 @@ begin
 end $$;
 
 comment on function start_runs is
-    'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s. '
-    'With by_settings, the node runs no more of a Project''s at once than its setting `concurrency`.';
+    'This routine settles the queue, and gives the node its own runs and, if it shares the work, '
+    'anyone''s. With by_settings, the node runs no more of a Project''s at once than its setting '
+    '`concurrency`.';
 
 create function runs_of_node(node text)
 returns table (
@@ -2470,7 +2562,8 @@ begin
 end $$;
 
 comment on function end_requests_of_lost_logins is
-    'DROP ROLE fires no trigger, so nodes call this as they start runs and renew leases.';
+    'This routine ends the requests of logins that no longer exist. DROP ROLE fires no trigger, so '
+    'nodes call this as they start runs and renew leases.';
 
 create function revocations_end_runs() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -3218,9 +3311,9 @@ begin
 end $$;
 
 comment on function put_libraries is
-    'For library.add and library.remove, of [[kind, name], ...]. A name with no version means '
-    'whichever is listed. Another version replaces that, which is first removed under an event of '
-    'its own.';
+    'This routine carries out library.add or library.remove, for a list [[kind, name], ...]. A '
+    'name with no version means whichever is listed. Another version replaces that, which is first '
+    'removed under an event of its own.';
 
 comment on table setting_revisions is
     'Each row is one revision of a Project''s setting. A null value means that it was unset.';
@@ -3356,6 +3449,9 @@ comment on function capabilities_guard is
 comment on view clock is
     'This view has one row: the start of the transaction, in milliseconds since 1970.';
 
+comment on function refuse is
+    'This routine fails the statement with the name of a rule, and any ids as the hint.';
+
 comment on function refuse_change is
     'This guard refuses the statement. The error is the trigger''s argument, or else '
     'TABLE_append_only.';
@@ -3364,6 +3460,9 @@ comment on function require_serializable is
     'This routine refuses unless the transaction is SERIALIZABLE.';
 
 comment on function json_text is 'This function writes a text as a JSON string, and NULL as null.';
+
+comment on function digest is
+    'This function returns the SHA-256 of a domain and lines of text, as on SQLite.';
 
 comment on function as_uuid_v4 is
     'This function turns the first 16 bytes of a hash into the bytes of a version 4 UUID.';
@@ -3377,6 +3476,9 @@ comment on function require_sealed is
 
 comment on function require_open_batch is
     'This guard refuses a write unless the transaction has an open batch.';
+
+comment on table change_sets is
+    'Each row seals the batch that an everyday write opened, and counts it.';
 
 create or replace function change_sets_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -3591,10 +3693,17 @@ comment on function pulls_guard is
     'This guard checks that a pull comes next in order, is in its subscription''s open change '
     'set, brings something new and has a commit that may be pulled.';
 
+comment on table subscription_scripts is
+    'Each row is a script that a pull has found, as its header was last read.';
+
 comment on column subscription_scripts.is_default is 'It names no schedule.';
 
 comment on function subscription_scripts_guard is
     'This guard lets a subscription''s scripts be written only by its open pull.';
+
+comment on table pulled_files is
+    'Each row is a content that a pull has put at a path. Any other that is found there is the '
+    'owner''s.';
 
 comment on column pulled_files.audit_key is 'Of the pull that first brought it. 0 if release 0.2.0 did.';
 
@@ -3759,6 +3868,9 @@ comment on function cancel_pull_retries is
     'This trigger cancels the retries of subscriptions that are off or removed, or whose Project '
     'is archived.';
 
+comment on table subscription_revisions is
+    'Each row says where scripts come from, without anything that may hold a credential.';
+
 comment on column subscription_revisions.gives_default_schedule is 'To a script that names none.';
 
 comment on function subscription_revisions_guard is
@@ -3832,6 +3944,9 @@ comment on view subscription_code is
     'This view shows all of a revision that decides which code is pulled. The rest is its name, '
     'and whether and when it is pulled.';
 
+comment on table subscription_tasks is
+    'Each row names the script of a subscription that a task stands for.';
+
 create or replace function subscription_tasks_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
@@ -3892,6 +4007,9 @@ end $$;
 comment on function put_subscription is
     'This routine appends a subscription''s revision in the open batch. after_revision is the one '
     'that the caller read, or 0 for a new one.';
+
+comment on function link_task is
+    'This routine makes a task stand for a script of the open change set''s subscription.';
 
 create view subscription_heads as
 select subscription.*, event.occurred_at_ms as created_at_ms
@@ -4081,7 +4199,8 @@ comment on function scripts_lead_no_chain_out is
     'followers at will.';
 
 comment on table task_edits is
-    'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
+    'Each row is a seal that release 0.1.0 gave to an edit of one task. The table takes no more '
+    'rows.';
 
 create or replace function task_revisions_fit_their_change_set() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -4150,6 +4269,10 @@ end $$;
 comment on function task_revisions_fit_their_change_set is
     'This guard checks that a change set revises each task once, and only in the way that its '
     'operation allows. Whoever may not write code must keep it as it is.';
+
+comment on function change_task_states is
+    'This routine enables, disables, archives or restores tasks. It returns the keys of the tasks '
+    'that it made a difference to.';
 
 create function change_sets_add_no_twin() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -4379,6 +4502,10 @@ comment on function list_tasks is
     'This function gives one page of a list of tasks. Null is no filter. A task must have every '
     'label, each KEY or KEY=VALUE, and any of the states. The pattern is for LIKE, with ! as its '
     'escape. Through a security barrier, each column that can sort would be worked out for each task.';
+
+comment on table context_recipes is
+    'Each row says where a task''s environment comes from. The first row stands for no '
+    'environment.';
 
 comment on function context_recipes_guard is
     'This guard lets a recipe be added only under an allowed env.apply or env.keep event.';
@@ -4904,6 +5031,9 @@ begin
     where outcome <> 'allowed';
 end $$;
 
+comment on function finish_copy is
+    'This routine recomputes every digest and count, and audits which login each user has become.';
+
 create trigger audit after insert on login_failures
 for each row execute function audit_lock_out();
 
@@ -5050,9 +5180,10 @@ for each row when (new.task_count > 0) execute function change_sets_cancel_retri
 create trigger end_runs after insert on app_revisions
 for each row when (new.revision > 1) execute function revocations_end_runs();
 
--- The nodes' own writes have no audit event.
+-- The nodes' own writes have no audit event. An insert of no row must wake nobody, or two nodes
+-- that both skip a locked task would wake each other without a pause.
 create trigger wake_nodes_to_start after insert on runs
-execute function wake_nodes();
+for each row execute function wake_nodes();
 
 create trigger wake_nodes_to_stop after update of stop_requested, state on runs
 for each row when (new.stop_requested > old.stop_requested or new.state = 'lost')
@@ -5197,9 +5328,15 @@ comment on view project_operations is
 comment on function check_scopes is
     'This routine refuses a comma-separated list unless it names known scopes, each once.';
 
+comment on table subjects is 'Each row is a login that the policy knows.';
+
 comment on table projects is
     'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or '
     'archived.';
+
+comment on table role_bindings is
+    'Each row is a version of a subject''s role in a Project. The newest version of a binding is '
+    'the one that counts.';
 
 comment on function role_bindings_guard is
     'This guard checks that a binding takes the next version and is covered by an allowed event, '
@@ -5209,9 +5346,14 @@ comment on view current_bindings is
     'This view shows the newest binding of each subject in each Project. A revoked one has no '
     'role.';
 
+comment on function add_first_user is 'This routine makes the login the first user of a new store.';
+
 comment on view ownerless_projects is
     'This view lists the Projects none of whose owners is a login of this cluster, as after a '
     'restore.';
+
+comment on table sessions is
+    'Each row says where a user''s token went, so that the user can tell their sessions apart.';
 
 -- Whoever set a password can log in and change it, so a change from a session keeps its setter.
 create view password_setters as
@@ -5237,6 +5379,10 @@ where subject_id in (table passwords_of_dropped_logins)
 comment on view lapsed_passwords is
     'This view lists the passwords that open nothing: the user or the setter is no longer a '
     'login, or the user has a role in a Project that the setter does not own.';
+
+comment on function open_session is
+    'This routine opens a session for a user. The caller has checked the one-time code, and names '
+    'the half-minute that it was for.';
 
 comment on function end_session is
     'This routine ends one of the acting subject''s own sessions, by deleting its token.';
@@ -5364,6 +5510,9 @@ select 'setup', null, subject_id, null, 0, null, 3600000 from new_stores
 union all
 select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
+comment on view token_holders is
+    'This view lists who may have a token now, with the revision of the secret that it depends on.';
+
 comment on view live_tokens is
     'This view lists the tokens that work now: they have not expired, and their holder''s secret '
     'is unchanged.';
@@ -5425,6 +5574,11 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $$;
 
+comment on function issue_token is
+    'This routine issues a token for an app''s client id or a user''s name. It takes the secret '
+    'itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so '
+    'that the failure is kept. To ask again for a token that is alive writes nothing.';
+
 create function live_token(token text) returns live_tokens
 language plpgsql stable set search_path = ql3, pg_temp set plan_cache_mode = force_generic_plan as $$
 declare
@@ -5459,6 +5613,16 @@ begin
     return presented;
 end $$;
 
+comment on function present_token is
+    'This routine makes the rest of this transaction act as the token''s holder.';
+
+comment on function note_token_read is
+    'This routine audits the presented token''s first reading of a version of the Envs.';
+
+comment on table cluster_legacy_env_migration_plans is
+    'Each row is a plan to migrate Envs, with digests, counts and one SecretRef. Inserting one '
+    'audits it.';
+
 comment on table local_legacy_env_migration_plans is
     'This table holds the Env plans that `db copy` brought from a SQLite store.';
 
@@ -5483,8 +5647,15 @@ comment on view task_key_ranges is
     'This view shows the range of each Project''s task keys, so that a caller can work in bounded '
     'chunks.';
 
+comment on function begin_env_step is
+    'This routine opens env.apply, env.rollback or env.complete, and returns its event. A replay '
+    'returns none.';
+
 comment on function begin_export is
     'This routine asks the policy for project.export, and audits the answer.';
+
+comment on table legacy_adoptions is
+    'Each row is a published batch, and decides whether a call is a replay.';
 
 comment on function publication_digest is
     'This function computes an adoption''s digest from its ledger row and the digests of its '
@@ -5532,6 +5703,10 @@ comment on view own_batches is 'This view shows adoption_ledger for the acting u
 
 comment on function check_batch_size is
     'This routine refuses a batch that would pass the ledger''s limits, before the work is done.';
+
+comment on function check_decision is
+    'This routine checks that a signed decision may create anything. Its life is judged as of when '
+    'the work began.';
 
 create view backup_state as
 select
@@ -5729,11 +5904,15 @@ select audit_key, 'password_revisions', 1, subject_id, null, json_build_array(
 from password_revisions;
 
 comment on view covered_rows_of_users is
-    'These rows name users. The names stand apart from the other fields, since `db copy` changes them.';
+    'This view lists the covered rows that name users. The names stand apart from the other '
+    'fields, since `db copy` changes them.';
 
 comment on table environments is
     'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
     'gets the newest.';
+
+comment on view current_environments is
+    'This view shows each Project''s newest environment, at position 0 while it has none.';
 
 create or replace function begin_environment_change(
     event_id uuid, project_id text, operation text, target text default null
@@ -5749,6 +5928,10 @@ begin
     );
     return record_decision(event_id, operation, project_id, target);
 end $$;
+
+comment on function begin_environment_change is
+    'This routine audits a change to the environment, which locks the Project, or a reading of its '
+    'values.';
 
 create or replace view environment_history as
 select
@@ -5786,6 +5969,9 @@ where not exists (select from destroyed_secrets where secret_ref = entry.secret_
 comment on view needed_bases is
     'This view lists each living version that cannot be read without its base.';
 
+comment on view store_identity is
+    'This view gives the name of the store''s default folder of secrets. A dump keeps it.';
+
 comment on function secret_ref is
     'This function builds the canonical SecretRef of one version of a Project''s secret.';
 
@@ -5812,6 +5998,10 @@ language sql security definer set search_path = ql3, pg_temp as $$
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
 $$;
+
+comment on function begin_secret_change is
+    'This routine audits a change or a reading. Call put_secret next, for each secret that '
+    'changes.';
 
 create or replace view prunable_secrets as
 select
@@ -5850,9 +6040,9 @@ where not exists (select from destroyed_secrets where secret_ref = entry.secret_
   ));
 
 comment on view prunable_secrets is
-    'The versions that may go, each at its last place in the line. One that nothing follows is the '
-    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. '
-    'A base goes only once it is out of needed_bases.';
+    'This view lists the versions that may go, each at its last place in the line. One that '
+    'nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in '
+    'no line, and so stay. A base goes only once it is out of needed_bases.';
 
 comment on view any_secret is 'This view has a row if the store has ever kept a secret.';
 
@@ -6063,6 +6253,9 @@ comment on view channel_secrets is
     'This view lists a reference to each channel''s address, which a node reads ahead of an '
     'outage of Vault.';
 
+comment on function send_message is
+    'This routine queues a text of the caller''s own for each channel.';
+
 comment on function begin_channel_test is
     'This routine queues a test notification, which the caller may claim, or else a node sends.';
 
@@ -6147,6 +6340,9 @@ select
     to_timestamp(latest_ms / 1000.0) as latest
 from clock_mark, clock
 where latest_ms > now_ms + 5000;
+
+comment on view clock_fault is
+    'This view has a row while the clock is behind a time that it has already shown.';
 
 comment on view clock_correction is
     'This view has a row while a correction of the clock is being made.';
@@ -6290,6 +6486,8 @@ select
     ) as has_ending_lease
 from clock, clock_mark;
 
+comment on view scheduler_pulse is 'This view has one row, with all that an idle scheduler reads.';
+
 create or replace function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'run.stop', project_id, run_id::text);
@@ -6304,6 +6502,9 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where run_id = $3 and runs.task_key = tasks.task_key;
     select * from audit_events where event_id = stop_run.event_id;
 $$;
+
+comment on function stop_run is
+    'This routine cancels a queued run. A running one is flagged, for its node to act on.';
 
 create or replace function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events
@@ -6321,6 +6522,9 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
       and tasks.task_key = any (task_keys);
     select * from audit_events where event_id = stop_tasks.event_id;
 $$;
+
+comment on function stop_tasks is
+    'This routine does to each live run of these tasks what stop_run does to one.';
 
 create or replace view living_schedulers as
 select
@@ -6399,6 +6603,10 @@ select run_id from revoked_requests where run_id is not null;
 
 comment on view revoked_runs is
     'This view lists the runs among revoked_requests.';
+
+comment on view runs_alive is
+    'This view lists the runs whose processes may exist. Once its lease has ended, a run is in '
+    'doubt.';
 
 create or replace function count_runs(project_id text, from_ms bigint, until_ms bigint)
 returns table (succeeded bigint, failed bigint)
@@ -6865,6 +7073,10 @@ comment on view script_news is
     'This view lists what the current change has to tell. That a run rewrites a file is told '
     'only the first time.';
 
+comment on function record_file_change is
+    'This routine audits a change to a file. The caller changes the file, if that is allowed, and '
+    'then commits.';
+
 create function revise_libraries(event_id uuid, project_id text, operation text, libraries jsonb)
 returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -6894,8 +7106,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 
 comment on function begin_library_install is
-    'Audits an installation, which runs other people''s code. It takes the place of one that was '
-    'ordered.';
+    'This routine audits an installation, which runs other people''s code. It takes the place of '
+    'one that was ordered.';
 
 comment on view projects_with_extra is
     'This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for '
@@ -6923,6 +7135,13 @@ left join lateral (
     where project_id = project.project_id and name = known.name order by revision desc limit 1
 ) as own on true;
 
+comment on view current_settings is
+    'This view has a row for each Project and setting, at revision 0 while it has never been set.';
+
+comment on view project_timezones is
+    'This view gives each Project''s time zone: its setting, else the zone that its first schedule '
+    'began with, else the panel''s default.';
+
 create view own_settings with (security_barrier) as
 select * from current_settings where project_id = any (array(table own_projects));
 
@@ -6931,6 +7150,9 @@ comment on view own_settings is 'This view shows current_settings for the acting
 comment on view batches is
     'This view shows each allowed audit event that opened a batch, and whether the batch is '
     'sealed.';
+
+comment on view open_batch is
+    'This view shows the one batch that takes this transaction''s rows, if any.';
 
 create function request_pulls(
     event_id uuid, project_id text, operation text, subscription_ids bigint[]
@@ -6963,7 +7185,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 
 comment on function request_pulls is
-    'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
+    'This routine queues an attempt for any `serve` on subscription.start, and ends the live ones '
+    'on subscription.stop.';
 
 create or replace function finish_pull(node text, state text, commit_id text, error text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -7144,9 +7367,10 @@ begin
 end $$;
 
 comment on function reconcile_pull is
-    'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], '
-    'and then, if git takes it for a renamed one, the old path and their likeness in percent. '
-    'The schedule is empty if the script names none, and null if it cannot be read.';
+    'This routine brings a subscription''s tasks in line with a pull, in the open change set. A '
+    'file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes '
+    'it for a renamed one, the old path and their likeness in percent. The schedule is empty if '
+    'the script names none, and null if it cannot be read.';
 
 create view pull_retry_rules as
 select
@@ -7284,6 +7508,10 @@ comment on view last_task_numbers is
     'left in the panel keeps its id free for a later batch. The panel''s ids end at 2^53, as '
     'JavaScript''s integers do.';
 
+comment on view task_handles is
+    'This view gives the shortest way to name each task. A bare number first means the panel''s '
+    'row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
+
 create function task_named(task text, project_id text) returns tasks
 language plpgsql stable set search_path = ql3, pg_temp set jit = off as $$
 #variable_conflict use_column
@@ -7400,6 +7628,9 @@ $$;
 
 comment on function start_task is 'This routine starts the task with this id, number or name.';
 
+comment on table execution_revisions is
+    'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
+
 comment on table task_revisions is
     'Each row is one state of a task, and never changes. Inserting one makes or moves the head in '
     'tasks.';
@@ -7459,7 +7690,7 @@ select
 from audit_events as event;
 
 comment on view audit_touches is
-    'For each event, how many things it touched, and the names of ten of them.';
+    'This view shows how many things each event touched, and the names of ten of them.';
 
 create view audit_trail as
 select
@@ -7876,6 +8107,23 @@ from running_subjects join current_settings using (project_id) where name = 'scr
 comment on view scoped_subjects is
     'This view lists the apps and runs, which have scopes in one Project in place of a role.';
 
+comment on view token_projects is
+    'This view shows a gateway the Projects in which its token may do anything.';
+
+comment on function add_subject is
+    'This routine makes a login known to the policy, as a user or an agent.';
+
+comment on function create_project is
+    'This routine creates a Project, and makes the login its owner.';
+
+comment on function set_project_status is 'This routine archives or restores a Project.';
+
+comment on function bind_role is
+    'This routine gives a subject a role in place of any other. A null role revokes it.';
+
+comment on function recover_ownership is
+    'This routine makes a login an owner. Only ql3_owner may call it.';
+
 create or replace function set_password(
     event_id uuid, user_id text, stretching text, secret_digest bytea,
     second_factor bytea default null
@@ -8010,6 +8258,9 @@ comment on function put_app is
     'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, '
     'except for the secret.';
 
+comment on view app_overview is
+    'This view shows every app that a Project has had, without its digest.';
+
 comment on view open_plan is
     'This view shows the plan that was just published and is not yet frozen, if there is one.';
 
@@ -8042,6 +8293,9 @@ set enable_nestloop = off set work_mem = '32MB' as $$
     where $1 in (table readable_projects);
 $$;
 
+comment on function planned_revisions is
+    'This function returns the counts and digests that a plan made now must state.';
+
 comment on function freeze_env_plan is
     'This routine ends the freezing of the open plan. The argument is the position of the Envs '
     'that the plan starts from.';
@@ -8050,6 +8304,22 @@ create or replace view env_custodies with (security_barrier) as
 select project_id, target as decision_id, secret_ref
 from environments join audit_events using (audit_key, project_id)
 where operation = 'env.keep' and project_id = any (array(table own_projects));
+
+comment on view env_custodies is
+    'This view lists the Envs that were taken in with no plan, since none was active or there was '
+    'no task.';
+
+comment on view open_env_step is
+    'This view shows the open batch, if it is a step of a frozen plan, and the recipe that it '
+    'gives each task.';
+
+comment on function check_env_step is
+    'This routine checks that a plan may take this step now. It is called before the work, and '
+    'again at its seal.';
+
+comment on view true_receipts is
+    'This view lists the receipts whose revision is of their own batch, and differs from the one '
+    'before only in its recipe or in the task revision that it pins.';
 
 comment on function seal_env_step is
     'This routine seals the open step of a plan, with the counts of its receipts.';
@@ -8079,12 +8349,19 @@ comment on view task_origins is
     'once had. Only such a task keeps the panel''s ways with a missing folder and '
     'with spare words, and only its .sh or its shell line is spared the Project''s time limit.';
 
+comment on function adoption_contents is
+    'This function returns what a batch really holds. The seal and store_faults compare the ledger '
+    'with it.';
+
 comment on view held_tasks is
     'This view lists the adopted tasks whose panel had Envs that the Project does not have yet. '
     'They do not start.';
 
 comment on function adopt_subscriptions is
     'This routine writes the first revision of each adopted subscription, in the open batch.';
+
+comment on function seal_adoption is
+    'This routine writes the ledger row, whose guard counts the batch.';
 
 create function may_see_backups() returns boolean
 language sql stable security definer set search_path = ql3, pg_temp as $$
@@ -8339,7 +8616,7 @@ select audit_key, 'grant_revisions', 1, json_build_array(
 )
 from grant_revisions;
 
-comment on view other_covered_rows is 'These rows name no user.';
+comment on view other_covered_rows is 'This view lists the covered rows that name no user.';
 
 create or replace function environments_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -8587,6 +8864,9 @@ comment on view losses_to_tell is
     'This view lists the untold losses of each run that has ended, and of each app that has '
     'paused. They share the told_key of their message.';
 
+comment on view task_channels is
+    'This view lists the channels to which the news of each task goes.';
+
 create or replace function queue_notice(project_id text, kind text, detail text) returns void
 language sql set search_path = ql3, pg_temp as $$
     select queue_facts($1, $2, $3, null);
@@ -8617,7 +8897,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 
 comment on function note_conditions is
-    'Tells of a stalled queue, a nearly full disk and a hanging run, once while each lasts.';
+    'This routine tells of a stalled queue, a nearly full disk and a hanging run, once while each '
+    'lasts.';
 
 create or replace view notification_pulse as
 select
@@ -8657,6 +8938,10 @@ comment on view runnable_tasks is
     'This view lists the tasks that may run: those that are enabled, in an active Project, and '
     'not waiting for their Envs.';
 
+comment on view schedules is
+    'This view shows each trigger''s schedule, and whether it is armed. A trigger is armed if it '
+    'may fire: it is enabled, and pins the head of a task that may run.';
+
 create or replace function admit_boot_runs() returns void
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select from tasks where task_key in (select task_key from schedules where kind = 'boot')
@@ -8680,6 +8965,8 @@ $$;
 comment on function admit_boot_runs is
     'This routine queues a run of each task that has an armed boot trigger and no live run. A '
     'waiting retry starts in its place.';
+
+comment on function request_run is 'This routine queues a run that only this node will start.';
 
 comment on view delayable_executions is
     'This view says which executions a random delay may apply to: those that begin with a script '
@@ -8844,6 +9131,10 @@ comment on function delete_settled_runs is
     'This routine deletes those of the given runs that are settled and not locked, and returns '
     'how many.';
 
+comment on function expire_listed_runs is
+    'This routine is one step of a scheduler''s retention, which leaves each task its newest 20 '
+    'runs.';
+
 create view concurrency_limits as
 select project_id, value::integer as most
 from current_settings where name = 'concurrency' and is_set;
@@ -8935,8 +9226,8 @@ begin
 end $$;
 
 comment on function list_runs is
-    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
-    'sort all the runs for each page.';
+    'This function returns a page of runs, the newest first. A null argument is no filter. A view '
+    'behind a security barrier would sort all the runs for each page.';
 
 create function runs_to_search(
     project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint,
@@ -9089,6 +9380,10 @@ comment on view setting_history is
 comment on function batch_contents is
     'This function counts the task revisions of a batch, and the trigger revisions that pin them.';
 
+comment on view change_set_contents is
+    'This view shows what each change set really holds. Its seal and store_faults compare the '
+    'counts with it.';
+
 comment on function seal_change_set is
     'This routine counts the open change set and seals it. It returns the seal.';
 
@@ -9139,7 +9434,8 @@ where head.project_id in (select project_id from projects where status = 'active
   and head.project_id = any ((select projects_to_pull())::text[]);
 
 comment on view pull_schedules is
-    'What a node needs to tell when each is due. An attempt that was cut off is made again, once.';
+    'This view shows what a node needs to tell when each subscription is due. An attempt that was '
+    'cut off is made again, once.';
 
 create view checkouts with (security_barrier) as
 select
@@ -9623,6 +9919,10 @@ comment on view task_sequels is
     'This view shows what comes after a run of each task that the caller may read: its retries, '
     'and the keys of its followers.';
 
+comment on view task_states is
+    'This view shows the state of each revision of a task. An archived task is disabled, and has '
+    'the label cronledger/archived. Its digest covers that.';
+
 create view task_code as
 select
     task_key, revision, spec_json::jsonb - 'overlap' as spec,
@@ -9634,6 +9934,12 @@ from task_revisions join execution_revisions using (execution_key);
 
 comment on view task_code is
     'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
+
+comment on view task_transitions is
+    'This view says what each change of state makes of each revision. It leaves the rest as it is.';
+
+comment on view triggers_to_repin is
+    'This view gives the next revision of each trigger whose task the open batch has revised.';
 
 comment on function put_task is
     'This routine adds or revises a task in the open change set. after_revision is the one that '
@@ -10082,6 +10388,10 @@ create or replace view policy_decisions as
 select project_id, subject_id, operation, outcome, reason, project_version, binding_version
 from decisions_by_basis;
 
+comment on view policy_decisions is
+    'This view has the policy''s answer for each subject, Project and operation that has one. With '
+    'no row, authorization is unavailable.';
+
 create function decisions_for(subject text, only_this text)
 returns setof decisions_by_basis
 language plpgsql stable rows 5 set search_path = ql3, pg_temp
@@ -10127,7 +10437,8 @@ from current_tasks as task
 left join legacy_adoption_tasks as origin using (task_key);
 
 comment on view tasks_to_export is
-    'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+    'This view shows every task, archived or not, with its triggers'' specs and the panel''s row '
+    'that it came from.';
 
 create or replace view known_rows with (security_barrier) as
 select
@@ -10145,6 +10456,9 @@ from task_provenance as origin
 left join lateral (
     select * from followed_rows where task_key = origin.task_key order by revision desc limit 1
 ) as noted on true;
+
+comment on view adopted_definitions is
+    'This view shows the revisions of adopted tasks. triggers_json is as put_task takes it.';
 
 create view covered_rows (audit_key, source, since, who, whom, fields) as
 select * from covered_rows_of_users
@@ -10291,7 +10605,7 @@ from task_revisions as task
 where revision = 1 and audit_key not in (select audit_key from open_batch)
   and not exists (select from task_numbers where task_key = task.task_key);
 
-comment on view every_fault is 'What store_faults shows, with no question of who asks.';
+comment on view every_fault is 'This view has the rows of store_faults, whoever asks.';
 
 create or replace function count_store_faults() returns bigint
 language sql stable security definer set search_path = ql3, pg_temp as $$
@@ -10476,6 +10790,10 @@ where exists (select from runnable_tasks where task_key = head.task_key offset 0
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
 
+comment on view startable_runs is
+    'This view lists the runs whose task may start: it is enabled, or was asked for while disabled '
+    'and has not changed since.';
+
 create view due_retries as
 select
     run_id as after_run_id, task_key, task_revision, audit_key, attempt + 1 as attempt,
@@ -10506,6 +10824,13 @@ comment on view due_retries is
 
 comment on view projects_with_readable_logs is
     'This view lists the Projects in which the acting subject may read tasks or logs.';
+
+comment on view task_logs is
+    'This view shows what the name of a task''s logs is made from. Whoever may read only logs sees '
+    'no more of a line.';
+
+comment on view run_logs is
+    'This view lists the runs that started, each of which has a log on its node.';
 
 create function logs_of_tasks(
     project_id text, task_keys bigint[], most bigint, last_digits integer default null
@@ -10726,7 +11051,8 @@ join execution_revisions using (execution_key)
 join task_subscriptions as link on link.task_key = head.task_key;
 
 comment on view task_scripts is
-    'The script that each task starts with, and whether it was a subscription that archived it.';
+    'This view shows the script that each task starts with, and whether a subscription archived '
+    'the task.';
 
 create view current_subscriptions with (security_barrier) as
 select
@@ -10971,6 +11297,9 @@ select * from (
 ) as found (project_id, problem, count, since_ms, subject, code)
 where project_id = any (array(table readable_projects));
 
+comment on view project_problems is
+    'This view lists what keeps work from being done. It is empty when all is well.';
+
 create or replace view run_queue as
 select
     run.run_id, run.task_key, run.node, run.node_login, task.project_id, task.revision,
@@ -11000,6 +11329,11 @@ where run.state = 'queued' and run.finished_at_ms is null
         select task_key from runs where state = 'running' and finished_at_ms is null
     ) or run.run_id in (table oldest_runs_of_projects)
 );
+
+comment on view run_queue is
+    'This view says what is to be done with each queued run that cannot wait: the oldest, a '
+    'node''s own, and those of a task that is running. The rest of a long queue is not judged at '
+    'every start.';
 
 create view moving_script_edits as
 select
@@ -11247,5 +11581,5 @@ where is_present and subscription_id is null and not archived
 group by script;
 
 comment on view changes_due is
-    'What the open pull is to do. A task that is there keeps its name and all else, and its '
-    'schedule unless that is in stand_in_schedules.';
+    'This view lists the changes that the open pull is to make to tasks. A task that is there '
+    'keeps its name and all else, and its schedule unless that is in stand_in_schedules.';

@@ -61,6 +61,7 @@ drop trigger tasks_no_delete;
 drop trigger tasks_update_guard;
 drop trigger trigger_revisions_no_delete;
 drop trigger triggers_no_delete;
+drop view admit_runs;
 drop trigger begin_channel_test_body;
 drop view begin_channel_test;
 drop view begin_library_install;
@@ -71,24 +72,36 @@ drop view begin_secret_change;
 drop view changes_due;
 drop view channel_overview;
 drop view claim_notifications;
+drop view clock_correction;
 drop view clock_fault;
+drop view correct_clock;
 drop view current_libraries;
 drop view current_settings;
+drop trigger delay_runs_body;
+drop view delay_runs;
+drop view delayable_executions;
 drop view destroy_secrets;
 drop view ended_runs;
 drop view environment_history;
+drop trigger expire_listed_runs_body;
+drop view expire_listed_runs;
 drop view expire_runs;
 drop view finish_notification;
 drop trigger finish_pull_body;
 drop view finish_pull;
+drop trigger finish_run_body;
+drop view finish_run;
 drop view issue_run_token;
 drop view known_scopes;
 drop view known_settings;
 drop view last_attempts;
+drop view lease;
 drop trigger link_task_body;
 drop view link_task;
 drop view next_notifications;
 drop view next_subscription_ids;
+drop trigger note_clock_step_body;
+drop view note_clock_step;
 drop view note_conditions;
 drop view notification_log;
 drop view notification_pulse;
@@ -100,6 +113,8 @@ drop view project_problems;
 drop view project_timezones;
 drop view projects_with_extra;
 drop view prunable_secrets;
+drop trigger prune_listed_runs_body;
+drop view prune_listed_runs;
 drop view prune_runs;
 drop view pull_history;
 drop view pull_schedules;
@@ -109,18 +124,24 @@ drop view put_secret;
 drop view put_setting;
 drop view put_subscription;
 drop view queue_notice;
+drop view random_delays;
 drop view recent_failures;
 drop trigger record_file_change_body;
 drop view record_file_change;
 drop view record_refusal;
 drop view request_pulls;
+drop trigger request_run_body;
+drop view request_run;
 drop view revise_task;
 drop view revise_trigger;
 drop view role_permissions;
+drop view run_logs;
 drop view run_queue;
 drop view run_subjects;
 drop view running_subjects;
+drop view runs_alive;
 drop view runs_whose_logs_stay;
+drop view schedules;
 drop view scoped_subjects;
 drop view scripts_to_remove;
 drop view seal_task_edit;
@@ -130,7 +151,10 @@ drop view send_message;
 drop view set_password;
 drop view setting_history;
 drop view start_runs;
+drop view start_tasks;
 drop view startable_runs;
+drop view stop_run;
+drop view stop_tasks;
 drop view store_faults;
 drop view subscription_captions;
 drop view subscription_history;
@@ -139,6 +163,7 @@ drop view task_activity;
 drop view task_board;
 drop view task_channels;
 drop view task_history;
+drop view task_logs;
 drop view task_overview;
 drop view task_scripts;
 drop view task_subscriptions;
@@ -1356,13 +1381,85 @@ select head.task_key, case
 end as obstacle
 from tasks as head cross join task_states using (task_key, revision);
 
+create view schedules as
+-- This view shows each trigger's schedule, and whether it is armed. A trigger is armed if it may
+-- fire: it is enabled, and pins the head of a task that may run.
+select
+    head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
+    pinning.misfire_policy,
+    pinning.enabled and exists (
+        select 1 from runnable_tasks
+        where task_key = head.task_key and revision = pinning.task_revision
+    ) as armed
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
+
+create view admit_runs (claims_json, serving_since_ms) as
+-- This routine queues the due runs of a list of claims, and advances their triggers. A claim is
+-- [task key, trigger number, the fence that was read, the next occurrence]. One whose fence has
+-- moved is ignored. What fell due before serving_since_ms fell in downtime.
+select null, null where false;
+
+create view request_run (event_id, subject_id, project_id, task_id, node) as
+-- This routine queues a run that only this node will start.
+select null, null, null, null, null where false;
+
+create view start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- This routine queues a run of each task, or ends the delay of the one that is waiting.
+select null, null, null, null, null where false;
+
+create view delayable_executions as
+-- This view lists the executions that a random delay may apply to: those that begin with a script
+-- and have no word after it, such as `now`.
+select execution_key, script
+from (
+    select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
+    from (
+        select *, iif(kind = 'direct', line, substr(line, 1, instr(line || ' ', ' ') - 1)) as script
+        from (
+            select *, iif(kind = 'direct', command, ltrim(substr(command, 6))) as line
+            from execution_revisions where kind = 'direct' or command glob 'task *'
+        )
+    )
+)
+where mode = 'plain' and args_json = '[]'
+  and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
+
+create view random_delays as
+-- This view shows the random delay of each Project that has one. A list has a comma at each end, or
+-- is null.
+select
+    project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
+    ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
+    ',' || max(iif(name = 'random-delay-ignored-minutes', value, null)) || ',' as ignored_minutes
+from current_settings group by project_id having longest_ms is not null;
+
+create view delay_runs (claims_json) as
+-- This routine gives random delays to the runs that admit_runs has queued in this transaction. Each
+-- claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger's
+-- next occurrence.
+select null where false;
+
 create view clock_fault as
--- A row while the clock is behind a time that it has already shown.
+-- This view has a row while the clock is behind a time that it has already shown.
 select
     latest_ms, latest_ms - now_ms as behind_ms,
     strftime('%Y-%m-%dT%H:%M:%fZ', latest_ms / 1000.0, 'unixepoch') as latest
 from clock_mark, clock
 where latest_ms > now_ms + 5000;
+
+create view clock_correction as
+-- This view has a row while a correction of the clock is being made.
+select audit_key from current_authority, clock_fault where operation = 'clock.correct';
+
+create view correct_clock (event_id) as
+-- This routine brings the schedules back to the present, if the clock has gone back. An occurrence
+-- that ran ahead of its time keeps its row, which is what keeps it from being admitted again.
+select null where false;
+
+create view note_clock_step (node) as
+-- This routine records that a node saw the clock jump.
+select null where false;
 
 -- This view shows each task's number, name and state.
 create view dashboard_tasks as
@@ -1388,7 +1485,8 @@ create view note_tasks (task_keys_json) as
 select null where false;
 
 create view check_pattern (pattern) as
--- For the guards. Whether it is a regular expression, only the node can say.
+-- This routine checks the form of a pattern, for the guards. Whether it is a regular expression,
+-- only the node can say.
 select null where false;
 
 -- This view gives the pattern that a run of each task's revision would get now, or null.
@@ -1406,8 +1504,8 @@ from runs cross join tasks using (task_key), clock
 where reason = 'output_matched' and finished_at_ms = now_ms;
 
 create view finish_matched_run (run_id, node, state, exit_code, digest, lines) as
--- As finish_run, for a run that printed matching lines. They are told if they are news: if the set
--- is another, if an error has come or gone, or if another failure has been told since.
+-- This routine is finish_run for a run that printed matching lines. They are told if they are news:
+-- if the set is another, if an error has come or gone, or if another failure has been told since.
 select null, null, null, null, null, null where false;
 
 -- This view lists the runs that follow each run which is succeeding at this moment.
@@ -1545,8 +1643,8 @@ create view dismiss_missed_tasks (event_id, subject_id, project_id, target, task
 select null, null, null, null, null where false;
 
 create view ended_runs as
--- A run is not settled while its trigger's cursor is behind it, as after a clock was put back, or
--- while it is being retried.
+-- This view shows the finished runs. A run is not settled while its trigger's cursor is behind it,
+-- as after a clock was put back, or while it is being retried.
 select
     run_id, finished_at_ms,
     (select project_id from tasks where task_key = run.task_key) as project_id,
@@ -1567,13 +1665,22 @@ create view run_expiries as
 select project_id, now_ms - cast(value as integer) as ended_by_ms
 from current_settings, clock where name = 'log-retention';
 
+create view expire_listed_runs (run_ids_json) as
+-- This routine is one step of a scheduler's retention, which leaves each task its newest 20 runs.
+select null where false;
+
 create view begin_pruning (event_id, subject_id, project_id) as
--- Audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
+-- This routine audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
+select null, null, null where false;
+
+create view prune_listed_runs (event_id, subject_id, run_ids_json) as
+-- This routine deletes the listed runs of the event's Project that had ended by its time, while the
+-- policy still allows it.
 select null, null, null where false;
 
 create view run_queue as
--- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
--- a task that is running. The rest of a long queue is not judged at every start.
+-- This view says what is to be done with each queued run that cannot wait: the oldest, a node's
+-- own, and those of a task that is running. The rest of a long queue is not judged at every start.
 select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
@@ -1611,7 +1718,8 @@ select project_id, cast(value as integer) as most
 from current_settings where name = 'concurrency' and is_set;
 
 create view oldest_runs_of_projects as
--- The long queue of a Project that is at its limit must not hide the runs of the others.
+-- This view lists the oldest queued runs of each Project, if one has a limit. The long queue of a
+-- Project that is at its limit must not hide the runs of the others.
 select run_id from (
     select run_id, row_number() over (partition by project_id order by run_id) as place
     from (select 1 from concurrency_limits where (select count(*) from projects) > 1 limit 1)
@@ -1621,13 +1729,28 @@ select run_id from (
 )
 where place <= 64;
 
+create view lease (lease_until_ms) as
+-- This view gives the time at which a lease taken now would end. A node renews it every few
+-- seconds. When it ends, the node is taken for dead.
+select now_ms + 30000 from clock;
+
 create view start_runs (node, most, shared, by_settings) as
--- Settles the queue, and gives the node its own runs and, if it shares the work, anyone's.
--- With by_settings, the node runs no more of a Project's at once than its setting `concurrency`.
+-- This routine settles the queue, and gives the node its own runs and, if it shares the work,
+-- anyone's. With by_settings, the node runs no more of a Project's at once than its setting
+-- `concurrency`.
+select null, null, null, null where false;
+
+create view finish_run (run_id, node, state, reason, exit_code) as
+-- This routine records how a run ended, if the run is still this node's.
+select null, null, null, null, null where false;
+
+create view stop_run (event_id, subject_id, project_id, run_id) as
+-- This routine cancels a queued run. A running one is flagged, for its node to act on.
 select null, null, null, null where false;
 
 create view startable_runs as
--- A task must be enabled, unless it was asked for as it is now, disabled.
+-- This view lists the runs whose task may start: it is enabled, or was asked for while disabled and
+-- has not changed since.
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
 from runs as run
 cross join tasks as head using (task_key)
@@ -1638,6 +1761,10 @@ where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
     and (select sealed from batches where audit_key = task.audit_key)
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
+
+create view stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- This routine does to each live run of these tasks what stop_run does to one.
+select null, null, null, null, null where false;
 
 -- This routine refuses a number of retries or a delay, of a task or a setting, that is out of range.
 create view check_retries (retries, delay_ms) as
@@ -1727,6 +1854,37 @@ select run_id from revoked_requests where run_id is not null;
 -- This routine does to each of revoked_runs what stop_run does, and cancels revoked pulls.
 create view end_revoked_runs (unused) as
 select null where false;
+
+create view runs_alive as
+-- This view lists the runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+-- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+
+create view task_logs as
+-- This view shows what the name of a task's logs is made from.
+select head.task_key, head.project_id, number, log_name, command as program
+from tasks as head
+cross join task_numbers using (task_key, project_id)
+cross join task_revisions using (task_key, revision)
+cross join execution_revisions using (execution_key);
+
+create view run_logs as
+-- This view lists the runs that started, each of which has a log on its node.
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs cross join tasks using (task_key) where started_at_ms is not null;
 
 -- This view sorts the states of a run into kinds. It is the one definition of a failure.
 create view run_states (state, kind) as
@@ -5425,6 +5583,21 @@ begin
     where kind = 'boot' and armed;
 end;
 
+create trigger request_run_body instead of insert on request_run
+begin
+    insert into record_decision
+    values (new.event_id, 'task.run', new.project_id, new.subject_id, new.task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
 create trigger start_tasks_body instead of insert on start_tasks
 begin
     insert into record_decision
@@ -5449,6 +5622,37 @@ begin
       and task_key in (select value from json_each(new.task_keys_json))
       and (select project_id from tasks where task_key = runs.task_key)
           = (select project_id from current_authority);
+end;
+
+create trigger delay_runs_body instead of insert on delay_runs
+when exists (select 1 from random_delays)
+begin
+    update runs
+    set delayed_until_ms = min(
+        admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
+        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
+    )
+    from (
+        select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
+        from random_delays as delay
+        cross join json_each(new.claims_json) as claim
+        cross join runs as run
+            on run.cause = 'schedule' and run.task_key = claim.value ->> 0
+           and run.trigger_no = claim.value ->> 1 and run.scheduled_at_ms = claim.value ->> 4
+        cross join task_revisions as task
+            on task.task_key = run.task_key and task.revision = run.task_revision
+        cross join delayable_executions using (execution_key)
+        where task.project_id = delay.project_id
+          and run.state = 'queued' and run.delayed_until_ms is null
+          and not instr(coalesce(ignored_minutes, ''), ',' || (claim.value ->> 5) || ',')
+          and exists (
+              select 1 from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]') as known
+              where script glob '*.' || known.value
+                and coalesce(instr(extensions, ',' || known.value || ','), true)
+          )
+        limit -1 offset 0
+    ) as drawn
+    where runs.run_id = drawn.run_id;
 end;
 
 create trigger correct_clock_body instead of insert on correct_clock
@@ -5477,6 +5681,12 @@ begin
     update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
     from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms from clock;
+end;
+
+create trigger note_clock_step_body instead of insert on note_clock_step
+begin
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
 end;
 
 create trigger event_tasks_guard before insert on event_tasks
@@ -5783,10 +5993,41 @@ begin
           = (select project_id from current_authority);
 end;
 
+create trigger expire_listed_runs_body instead of insert on expire_listed_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from json_each(new.run_ids_json) cross join ended_runs on run_id = value
+        where is_settled and not is_among_newest
+    );
+end;
+
 create trigger begin_pruning_body instead of insert on begin_pruning
 begin
     insert into record_decision
     values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+end;
+
+create trigger prune_listed_runs_body instead of insert on prune_listed_runs
+begin
+    select raise(abort, 'pruning_is_authorized')
+    where not exists (
+        select 1 from audit_events as event
+        where event_id = new.event_id and subject_id = new.subject_id
+          and operation = 'run.prune' and outcome = 'allowed' and exists (
+              select 1 from policy_decisions
+              where project_id = event.project_id and subject_id = new.subject_id
+                and operation = 'run.prune' and outcome = 'allowed'
+          )
+    );
+    delete from runs
+    where run_id in (
+        select run_id
+        from audit_events as event
+        cross join json_each(new.run_ids_json) cross join ended_runs as run on run_id = value
+        where event_id = new.event_id and run.project_id = event.project_id
+          and finished_at_ms <= occurred_at_ms and is_settled
+    );
 end;
 
 create trigger start_runs_body instead of insert on start_runs
@@ -5854,6 +6095,14 @@ create trigger renew_leases_body instead of insert on renew_leases
 begin
     update runs set lease_until_ms = (select lease_until_ms from lease)
     where finished_at_ms is null and node = new.node and not stop_requested;
+end;
+
+create trigger finish_run_body instead of insert on finish_run
+begin
+    update runs
+    set state = new.state, reason = new.reason, exit_code = new.exit_code,
+        finished_at_ms = (select now_ms from clock), lease_until_ms = null
+    where run_id = new.run_id and node = new.node and finished_at_ms is null;
 end;
 
 create trigger stop_run_body instead of insert on stop_run

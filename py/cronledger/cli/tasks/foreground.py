@@ -7,7 +7,7 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import Record, log_printer, say
-from cronledger.cli.runtime.ended_run import exit_status, send_its_messages
+from cronledger.cli.runtime.ended_run import exit_status
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.cli.tasks import edit
 from cronledger.model.errors.refusal import Refusal
@@ -39,7 +39,7 @@ def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
             from cronledger.cli.scripts.libraries import offer_missing_library
 
             offer_missing_library(actor, node_context, ended["run_id"])
-        send_its_messages(options, actor, requested["run_id"], node)
+        send_run_notifications(options, actor, requested["run_id"], node)
     if ended["reason"] == "task_not_runnable":
         raise Refusal("task_changed_meanwhile", task_id=ended["task_id"])
     if ended["reason"] == "task_still_running":

@@ -12,20 +12,20 @@ from cronledger.model.errors.refusal import Refusal
 _MIB = 1024 * 1024
 _RESERVE_BYTES = 4 * _MIB
 _NEARLY_FULL_BYTES = 64 * _MIB
-# It goes in parts, so that a writer which takes what one command left over does not take all.
+# The reserve is freed in parts, so that a runaway writer cannot take all of it at once.
 _PART_BYTES = _MIB // 2
 
 _Result = TypeVar("_Result")
 
 
 def is_nearly_full(path_or_fd: Path | str | int) -> bool:
-    """False for a file system that tells no size."""
+    """Returns whether the disk has little room left. One that reports no size is never full."""
     disk = os.statvfs(path_or_fd)
     return disk.f_bavail * disk.f_frsize < _margin_bytes(disk)
 
 
 def keep_reserve(home: Home) -> None:
-    """Make it, or what is missing of it, unless that would leave the disk nearly full."""
+    """Creates or refills the reserve, unless that would leave the disk nearly full."""
     # Whatever keeps it from being made also fails the next write, which says why.
     with suppress(OSError):
         disk, held = os.statvfs(home.path), _held_bytes(home)
@@ -38,17 +38,17 @@ def keep_reserve(home: Home) -> None:
 
 
 def with_room(home: Home, attempt: Callable[[], _Result]) -> _Result:
-    """Give up more of the reserve for as long as the attempt, all or nothing, finds no room."""
+    """Calls an atomic `attempt`, and frees a part of the reserve whenever the disk is full."""
     while True:
         try:
             return attempt()
         except Refusal as refusal:
-            if refusal.code != "disk_full" or not _give_up_a_part(home):
+            if refusal.code != "disk_full" or not _free_a_part(home):
                 raise
 
 
-def _give_up_a_part(home: Home) -> bool:
-    """Whether there was one. It is of no use if the disk that is full is another."""
+def _free_a_part(home: Home) -> bool:
+    """Frees a part of the reserve if the home's disk is the full one. Returns whether it did."""
     held = _held_bytes(home)
     if not held or not is_nearly_full(home.path):
         return False

@@ -23,12 +23,12 @@ class NodeFile(NamedTuple):
     is_alive: bool
     store: str | None  # a home may have several
     joined_at_ms: int | None  # only a `serve` has joined
-    troubles: list[str]
+    problems: list[str]
 
 
 @contextmanager
 def living_node(home: Home, leaves_work: Callable[[], bool] = lambda: False) -> Iterator[str]:
-    """A new name, whose file in the home is locked for as long as this process lives.
+    """Yields a new node's name, and keeps its file in the home locked meanwhile.
 
     If it leaves work behind, the file stays, so that the next to come ends that work.
     """
@@ -45,15 +45,15 @@ def living_node(home: Home, leaves_work: Callable[[], bool] = lambda: False) -> 
                 path.unlink(missing_ok=True)
 
 
-def name_of(store: Store) -> str:
+def store_name_of(store: Store) -> str:
     path = store.path if isinstance(store, SqliteStore) else None
     return str(path.resolve()) if path else store.engine
 
 
-def describe(
-    store: str | None, joined_at_ms: int | None = None, troubles: Iterable[str] = ()
+def node_file_text(
+    store: str | None, joined_at_ms: int | None = None, problems: Iterable[str] = ()
 ) -> str:
-    return json.dumps({"store": store, "joinedAtMs": joined_at_ms, "troubles": list(troubles)})
+    return json.dumps({"store": store, "joinedAtMs": joined_at_ms, "troubles": list(problems)})
 
 
 def write_node_file(home: Home, node: str, description: str) -> None:
@@ -61,8 +61,13 @@ def write_node_file(home: Home, node: str, description: str) -> None:
         file.write(description.encode().ljust(_SIZE))
 
 
+def note_store(home: Home, node: str, store: Store) -> None:
+    """Names the store in the file of a node that is not a `serve`."""
+    write_node_file(home, node, node_file_text(store_name_of(store)))
+
+
 def node_files(home: Home, store: Store) -> Iterator[NodeFile]:
-    """Those of this store, and those that name none."""
+    """Yields the files of this store's nodes, and those that name no store."""
     for path in sorted((home.path / "nodes").glob("[!.]*")):
         with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
             said = json.loads(file.read() or b"{}")
@@ -71,6 +76,6 @@ def node_files(home: Home, store: Store) -> Iterator[NodeFile]:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 is_alive = True
-            if said.get("store") in (None, name_of(store)):
-                troubles = said.get("troubles", [])
-                yield NodeFile(path, is_alive, said.get("store"), said.get("joinedAtMs"), troubles)
+            if said.get("store") in (None, store_name_of(store)):
+                problems = said.get("troubles", [])
+                yield NodeFile(path, is_alive, said.get("store"), said.get("joinedAtMs"), problems)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.job import Ending, Job
-from cronledger.runtime.sandbox.stages import StagedJob
+from cronledger.runtime.launch.staged_job import StagedJob
 from cronledger.runtime.wakeup import Wakeup, uptime
 
-# Since the last renewal. Another node may start the task after 60: its lease, and 30 more.
+# These count from the last renewal. Another node may start the task after 60 seconds.
 _GIVE_UP_SECONDS, _GIVE_UP_GRACE_SECONDS, _GUARDIAN_SECONDS = 50, 5, 57
 
 
@@ -21,7 +21,7 @@ _GIVE_UP_SECONDS, _GIVE_UP_GRACE_SECONDS, _GUARDIAN_SECONDS = 50, 5, 57
 class Watched:
     job: Job | StagedJob
     is_exclusive: bool  # no second copy of its task may live beside it
-    on_end: Callable[[Ending], None]  # must not wait either
+    on_end: Callable[[Ending], None]  # must not wait
     stop_as: Ending | None = None  # any thread may ask
 
 
@@ -39,7 +39,7 @@ class Supervisor:
         return bool(self._arriving or self._watched)
 
     def prepare(self, mark: str) -> None:
-        """Before a run is started, on the thread that starts it. The mark is in its variables."""
+        """Tells the guardian the mark of a run that this thread is about to start."""
         if not (self._guardian and self._guardian.is_alive):
             former, self._guardian = self._guardian, Guardian()
             if former:
@@ -47,7 +47,7 @@ class Supervisor:
         self._guardian.expect(mark)
 
     def forget(self, mark: str) -> None:
-        """The run has ended, or has not started. What it left in the background may live on."""
+        """Withdraws the mark of a run that has ended, so that its background processes live on."""
         if self._guardian:
             self._guardian.forget(mark)
 
@@ -61,7 +61,7 @@ class Supervisor:
             self._wakeup.wake()
 
     def watch(self, stop_all_as: Ending | None) -> float:
-        """Returns how long it may sleep, unless a child ends."""
+        """Stops and reaps the jobs, and returns how long to sleep unless a child ends."""
         was_busy = self.is_busy
         while self._arriving:
             self._watched.append(self._arriving[0])

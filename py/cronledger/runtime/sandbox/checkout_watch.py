@@ -1,23 +1,22 @@
-"""No script starts beside the checkout of another commit than its own.
+"""Keeps a script from starting while its checkout is at another commit than its own.
 
 One that is behind, as after an upgrade or a restore, is written by a child process while runs wait.
 """
 
-import os
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.pulled_code import place_named_in
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NODE, NodeContext
+from cronledger.runtime.launch.captured_job import CapturedJob
 from cronledger.runtime.launch.checkout_paths import Checkout
-from cronledger.runtime.linux import create_memory_file
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
-from cronledger.runtime.sandbox.project import ProjectSandboxes, shares_its_folders
+from cronledger.runtime.sandbox.project import ProjectSandboxes
+from cronledger.runtime.sandbox.project_layout import shares_its_folders
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
@@ -28,15 +27,14 @@ _SECONDS_FOR_A_NEW_PULL = 10  # `serve` makes one that was cut off again
 
 
 class _Job(NamedTuple):
-    process: subprocess.Popen[bytes]
-    output: IO[bytes]
-    places: set[str]  # that are tried for the first time, so that runs wait for them
+    child: CapturedJob
+    places: set[str]  # runs wait for these, since they are tried for the first time
 
 
 def checkouts_behind(
     node_context: NodeContext, store: Store, project_id: str
 ) -> dict[Checkout, Row]:
-    """The checkouts that the disk does not have as the view `checkouts` says, with their rows."""
+    """Returns the checkouts that differ from what the view `checkouts` says, with their rows."""
     if not (rows := list(store.rows("checkouts", project_id=project_id))):
         return {}
     behind, root = {}, node_context.checkout_root(project_id)
@@ -67,7 +65,7 @@ class CheckoutWatch:
         self._in_order_at.clear()
 
     def behind(self, store: Store, project_id: str) -> dict[Checkout, Row]:
-        """It also starts to bring them up."""
+        """Returns the Project's outdated checkouts, and starts a child process to update them."""
         if uptime() < self._in_order_at.get(project_id, -_READING_SECONDS) + _READING_SECONDS:
             return {}
         self.reap()
@@ -86,7 +84,7 @@ class CheckoutWatch:
         sandbox: str | None,
         waited: float,
     ) -> bool:
-        """False while it has to wait. It is refused if waiting will not help."""
+        """Returns False while the run has to wait, and refuses it if waiting will not help."""
         behind, job = self.behind(store, project.project_id), self._jobs.get(project.project_id)
         for checkout, row in behind.items():
             is_its_own = _is_own(project, spec, sandbox, row)
@@ -103,7 +101,10 @@ class CheckoutWatch:
         return True
 
     def wait(self, store: Store, project: ProjectSandboxes, spec: TaskSpec, sandbox: str) -> None:
-        """For a `task` inside a run. Not for long: it may be in a hook of the pull it waits for."""
+        """Waits for the checkout of a `task` inside a run.
+
+        The wait is short, since the caller may be a hook of the very pull that it waits for.
+        """
         since = uptime()
         while not self.may_start(store, project, spec, sandbox, uptime() - since):
             if uptime() - since > _OTHERS_WAIT_SECONDS:
@@ -113,7 +114,7 @@ class CheckoutWatch:
     def notes(
         self, store: Store, project: ProjectSandboxes, spec: TaskSpec, sandbox: str | None
     ) -> list[str]:
-        """For the log of a run that starts all the same. Outside a sandbox it may read any."""
+        """Returns notes on outdated checkouts, for the log of a run that starts all the same."""
         notes, is_outside = [], sandbox in (None, PROJECT_SANDBOX)
         for checkout, row in self.behind(store, project.project_id).items():
             is_its_own = _is_own(project, spec, sandbox, row)
@@ -128,20 +129,22 @@ class CheckoutWatch:
 
     def reap(self) -> None:
         for project_id, job in list(self._jobs.items()):
-            if job.process.poll() is not None:
-                with self._jobs.pop(project_id).output as output:
-                    said = os.pread(output.fileno(), 2**16, 0).decode(errors="replace")
-                if not job.process.returncode:
+            if job.child.process.poll() is not None:
+                del self._jobs[project_id]
+                if not job.child.process.returncode:
                     self._tried_at.pop(project_id, None)
-                for line in said.splitlines():
+                for line in job.child.take_lines():
                     self._say(f"checkouts of Project {project_id}: {line}")
 
     def finish(self) -> None:
         for job in self._jobs.values():
-            job.process.terminate()
+            job.child.process.terminate()
 
     def _start_job(self, project_id: str, rows: list[Row]) -> None:
-        """One that has failed is tried again now and then, and no run waits for that."""
+        """Starts a child process to update the checkouts.
+
+        After a failure it tries again now and then, and no run waits for that.
+        """
         keys, before = {(row["place"], row["commit_id"]) for row in rows}, self._tried_at
         tried = {key: at for key, at in before.get(project_id, {}).items() if key in keys}
         self._tried_at[project_id], start = tried, self._node_context.start_child_job
@@ -150,13 +153,12 @@ class CheckoutWatch:
         if start and is_due and project_id not in self._jobs:
             tried.update(dict.fromkeys(keys, uptime()))
             with suppress(OSError):  # the runs then say what they lack
-                output = open(create_memory_file("checkouts"), "w+b")  # noqa: SIM115
-                process = start({"project": project_id, "checkouts": True}, output)
-                self._jobs[project_id] = _Job(process, output, new)
+                child = CapturedJob(start, {"project": project_id, "checkouts": True})
+                self._jobs[project_id] = _Job(child, new)
 
 
 def _is_own(project: ProjectSandboxes, spec: TaskSpec, sandbox: str | None, row: Row) -> bool:
-    """Whether the task plainly uses that checkout. A line with `ql` does not: it is the cure."""
+    """Returns whether the task plainly uses that checkout. A line with `ql` updates it instead."""
     invocation, place = spec.invocation, row["place"]
     text = " ".join([invocation.command, *invocation.args, spec.work_dir or ""])
     if "ql" in text.split():
