@@ -15255,7 +15255,7 @@ UNION ALL
    FROM ql3.clock,
     ql3.clock_mark,
     ql3.runs lost
-  WHERE (((clock.now_ms >= clock_mark.stepped_at_ms) AND (clock.now_ms <= (clock_mark.stepped_at_ms + 60000))) AND (lost.may_live_until_ms IS NOT NULL) AND (NOT (EXISTS ( SELECT
+  WHERE ((((clock.now_ms >= clock_mark.stepped_at_ms) AND (clock.now_ms <= (clock_mark.stepped_at_ms + 60000))) OR (clock_mark.latest_ms > (clock.now_ms + 5000))) AND (lost.may_live_until_ms IS NOT NULL) AND (NOT (EXISTS ( SELECT
            FROM ql3.runs
           WHERE ((runs.task_key = lost.task_key) AND (runs.run_id > lost.run_id) AND (runs.started_at_ms IS NOT NULL))))));
 

@@ -118,7 +118,8 @@ def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
     assert states(db)[2:] == ["running", "running"]
 
 
-def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed):
+@pytest.mark.parametrize("is_noted", [True, False])
+def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed, is_noted):
     forbid_overlap(db)
     fall_due(db)
     admit(db)
@@ -126,12 +127,15 @@ def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed
     db.run(f"update runs set lease_until_ms = {NOW} - {DAY_MS}")
     start(db, "b")
     without_guards(db, f"update runs set may_live_until_ms = {NOW} - 1")
-    db.call("note_clock_step", **({"node": "b"} if db.engine == "sqlite" else {}))
     fall_due(db, 2000)
     admit(db)
+    if is_noted:
+        db.call("note_clock_step", **({"node": "b"} if db.engine == "sqlite" else {}))
+    else:
+        without_guards(db, f"update clock_mark set latest_ms = {NOW} + {DAY_MS}")
     start(db, "b")
     assert sorted(states(db)) == ["lost", "lost", "queued", "running"]
-    without_guards(db, f"update clock_mark set stepped_at_ms = {NOW} - 61000")
+    without_guards(db, f"update clock_mark set stepped_at_ms = {NOW} - 61000, latest_ms = {NOW}")
     start(db, "b")
     assert states(db)[2:] == ["running", "running"]
 

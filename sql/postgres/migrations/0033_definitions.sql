@@ -6604,6 +6604,22 @@ select run_id from revoked_requests where run_id is not null;
 comment on view revoked_runs is
     'This view lists the runs among revoked_requests.';
 
+create or replace view runs_alive as
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock, clock_mark, runs as lost
+-- A step back shows at once, before any node has noted it.
+where (now_ms between stepped_at_ms and stepped_at_ms + 60000 or latest_ms > now_ms + 5000)
+  and may_live_until_ms is not null
+  and not exists (
+      select from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+
 comment on view runs_alive is
     'This view lists the runs whose processes may exist. Once its lease has ended, a run is in '
     'doubt.';

@@ -7,7 +7,7 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import Record, log_printer, say
-from cronledger.cli.runtime.ended_run import exit_status
+from cronledger.cli.runtime.ended_run import exit_status, send_run_notifications
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.cli.tasks import edit
 from cronledger.model.errors.refusal import Refusal

@@ -174,7 +174,12 @@ class Dispatcher:
         may_start = self._limits.concurrency > 0 and uptime() >= self._start_runs_at
         starting = bool(may_start and pulse["has_queue"])
         most = self._most_at_once(store) if starting else None
-        runner.exchange(store, most=most, by_settings=self._limits.by_settings)
+        runner.exchange(
+            store,
+            most=most,
+            by_settings=self._limits.by_settings,
+            has_clock_stepped=self._has_clock_stepped,
+        )
         if starting or runner.is_busy:
             runner.follow(store)
         has_settled = self._scheduler.tick(store, pulse)
@@ -294,6 +299,12 @@ class Dispatcher:
             self._scheduler.plan_again()
             self._say("clock_corrected: The clock has gone back. The schedules now follow it.")
             pulse |= store.call("pulse")
+
+    def _has_clock_stepped(self, store: Store) -> bool:
+        """Says whether the store's clock has jumped since this tick's pulse."""
+        assert self._answer
+        moved = (store.now_ms() - self._answer.now_ms) / 1000
+        return abs(moved - (time.monotonic() - self._answer.at)) > _STEP_SECONDS
 
     def _let_other_nodes_renew(self, store: Store, pulse: Row) -> None:
         """Gives other nodes time to renew their leases after a clock step or a long lock.

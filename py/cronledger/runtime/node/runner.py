@@ -90,6 +90,7 @@ class Runner:
         most: int | None = None,
         shared: bool = True,
         by_settings: bool = False,
+        has_clock_stepped: Callable[[Store], bool] = lambda _: False,
     ) -> None:
         """Reports endings, renews leases, and claims runs up to `most`, in one transaction."""
         if self._node.is_stopping:
@@ -110,7 +111,8 @@ class Runner:
                     self._report(store, held.run["run_id"], held.ending, held.findings)
             if renewing:
                 store.call("renew_leases", node=node)
-            if most is not None:
+            # After a step that nobody has noted yet, every lease may look long ended.
+            if most is not None and not has_clock_stepped(store):
                 store.call(
                     "start_runs",
                     node=node,

@@ -246,7 +246,9 @@ select task_key, true from runs, clock where may_live_until_ms between now_ms an
 union all
 -- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
 select task_key, true from clock, clock_mark, runs as lost
-where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms is not null
+-- A step back shows at once, before any node has noted it.
+where (now_ms between stepped_at_ms and stepped_at_ms + 60000 or latest_ms > now_ms + 5000)
+  and may_live_until_ms is not null
   and not exists (
       select from runs
       where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null

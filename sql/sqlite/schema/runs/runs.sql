@@ -219,7 +219,9 @@ union all
 -- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
 -- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
 select task_key, true from clock cross join clock_mark cross join runs as lost
-where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+-- A step back shows at once, before any node has noted it.
+where (now_ms between stepped_at_ms and stepped_at_ms + 60000 or latest_ms > now_ms + 5000)
+  and may_live_until_ms > 0
   and not exists (
       select 1 from runs
       where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
