@@ -5,12 +5,10 @@ import re
 import shutil
 import sqlite3
 import subprocess
-from functools import cache
 from pathlib import Path
 
 import pytest
 
-from cronledger.adoption import channel
 from tests.support.server import program
 
 VERSIONS = "2.11.0 2.11.3 2.13.9 2.15.6 2.15.7 2.15.20 2.17.13 2.19.2 2.20.2 2.21.0".split()
@@ -24,14 +22,6 @@ every_panel = pytest.mark.parametrize(
         *(("postgres", panel) for panel in (PANELS[0], *PANELS[-2:])),
     ],
 )
-
-checked_once = cache(channel.check)
-
-
-@pytest.fixture(autouse=True)
-def _each_address_is_checked_once(monkeypatch):
-    """Each `adopt` would start the sender to ask the same again, which is most of its time here."""
-    monkeypatch.setattr(channel, "check", checked_once)
 
 
 @pytest.fixture

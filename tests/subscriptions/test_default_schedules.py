@@ -29,7 +29,7 @@ def messages(cli, language):
     told = cli.sql(
         "select detail, cast(facts_json as text) from notifications order by notification_id"
     )
-    row = dict.fromkeys(("console_url", "reason", "exit_code"))
+    row = dict.fromkeys(("console_url", "reason", "exit_code", "content"))
     row |= {"kind": "pull_changed_tasks", "language": language, "project_id": "default"}
     return [message_for(row | {"detail": each[0], "facts_json": each[1]}).content for each in told]
 
@@ -88,4 +88,4 @@ def test_the_console_chooses_and_the_api_keeps_the_choice(cli, tea, owner, api):
 
     owner.save(f"{one}/edit", no_default_schedule=None)
     assert lists(pull(cli)) == ([B, C], [], [])
-    assert owner.get(one).html.count(f"{B} (<code>{USUAL}</code>)") == 2
+    assert owner.get(one).html.count(f"{B}</code> (<code>{USUAL}</code>)") == 2

@@ -163,7 +163,7 @@ def test_a_lost_or_mistyped_store_is_not_replaced(fresh):
 @pytest.mark.parametrize(
     "step",
     [
-        "access.users.migrate",
+        "access.users.create_or_migrate",
         "access.users.add_first_key",
         "access.users.Keyring",
         "upkeep.first_start.set_up_data_folder",

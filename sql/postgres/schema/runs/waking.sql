@@ -1,5 +1,4 @@
 -- A node listens on the channel ql3_work, and reads scheduler_pulse when anything comes there.
--- SQLite has no such file: there a node has the kernel watch the store's files.
 
 create function wake_nodes() returns trigger
 language plpgsql as $$

@@ -1,0 +1,1 @@
+-- Only PostgreSQL wakes a node from SQL. Here a node has the kernel watch the store's files.
