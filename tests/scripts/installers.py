@@ -20,10 +20,12 @@ class Installers:
             (folder / name).chmod(0o755)
         self.hold, self._calls = folder / "hold", folder / "calls"
         self._calls.touch()
+        self._seen = 0
         cli.env["PATH"] = f"{folder}:{os.environ['PATH']}"
 
     def called(self):
         """Which were called since this was last asked."""
-        names = {line.split()[0] for line in self._calls.read_text().splitlines()}
-        self._calls.write_text("")
-        return names
+        # Emptying the file instead would lose a call that comes just after the reading.
+        lines = self._calls.read_text().splitlines()[self._seen :]
+        self._seen += len(lines)
+        return {line.split()[0] for line in lines}
