@@ -17,10 +17,12 @@ services:
     restart: unless-stopped
     ports:
       - "5700:5700"
+    # The folders lie beside the clone, so that cleaning or deleting the clone cannot touch them.
     volumes:
-      - ${QL_DATA:-./data}:/ql/data
-      - ${HOME_FOLDER:-./home}:/var/lib/cronledger
-      - ${BACKUPS_FOLDER:-./backups}:/var/lib/cronledger-private/backups # /backups leads there
+      - ${QL_DATA:-../../../cronledger-files/data}:/ql/data
+      - ${HOME_FOLDER:-../../../cronledger-files/home}:/var/lib/cronledger
+      # /backups leads to this one.
+      - ${BACKUPS_FOLDER:-../../../cronledger-files/backups}:/var/lib/cronledger-private/backups
       - home:/var/lib/cronledger-volume
     # A task that is told to stop has ten seconds, and then its run is recorded.
     stop_grace_period: 30s

@@ -5305,6 +5305,10 @@ begin
            select 1 from current_authority
            where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
        );
+    select raise(abort, 'script_run_begins_now') from clock, lease
+    where (new.state, new.stop_requested) <> ('running', false) or new.sandbox is not null
+       or new.started_at_ms not between now_ms - 60000 and now_ms
+       or new.lease_until_ms not between now_ms and lease.lease_until_ms;
     select raise(abort, 'script_runs_are_few')
     where (
         select count(*) from script_runs, clock
@@ -5319,6 +5323,12 @@ begin
        or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
            is not (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
+end;
+
+CREATE TRIGGER script_runs_delete_guard before delete on script_runs
+begin
+    select raise(abort, 'script_run_is_kept_for_30_days')
+    where not exists (select 1 from expired_script_runs where audit_key = old.audit_key);
 end;
 
 CREATE TRIGGER script_runs_start_in_their_sandbox after update of node, sandbox on script_runs
@@ -8405,6 +8415,10 @@ end;
 CREATE VIEW sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
+CREATE VIEW expired_script_runs as
+select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
+where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+
 CREATE VIEW script_run_sandboxes as
 select audit_key, coalesce(
     (
@@ -8445,9 +8459,10 @@ CREATE TRIGGER begin_script_run_body instead of insert on begin_script_run
 begin
     insert into record_decision
     values (new.event_id, 'script.run', new.project_id, new.subject_id, new.target);
-    delete from script_runs
-    where project_id = (select project_id from current_authority)
-      and lease_until_ms < (select now_ms from clock) - 2592000000;
+    delete from script_runs where audit_key in (
+        select expired.audit_key
+        from expired_script_runs as expired join current_authority using (project_id)
+    );
     insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
     select audit_key, project_id, new.path, new.task_key, now_ms, lease_until_ms
     from current_authority, clock, lease;
@@ -8526,7 +8541,7 @@ left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and (origin = 'run' or written.occurred_at_ms < dropping.occurred_at_ms - 2588400000)
+    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
     and iif(origin = 'run', 3, 50) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
@@ -8560,22 +8575,15 @@ where operation in ('script.write', 'script.replace', 'script.keep');
 
 CREATE VIEW expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
-where case origin
-    when 'run' then exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin = 'run'
-        limit 1 offset 2
-    )
-    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-        < (select now_ms from clock) - 2592000000
-    and exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin <> 'run'
-        limit 1 offset 49
-    )
-end and not exists (
+where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+    < (select now_ms from clock) - 2592000000
+and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    select 1 from script_versions
+    where project_id = kept.project_id and path = kept.path and version > kept.version
+      and (origin = 'run') = (kept.origin = 'run')
+    limit 50
+) as newer)
+and not exists (
     select 1 from script_edits
     where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
       and state in ('kept', 'outdated') and not exists (
@@ -8660,9 +8668,9 @@ where operation <> 'script.write' and (
         where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
     )
     or origin = 'run' and not exists (
-        select 1 from script_versions
+        select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run'
+          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
     )
 );
 

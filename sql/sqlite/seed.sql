@@ -162,7 +162,7 @@ insert into schema_migrations values
     (30, '0030_runs', '7452fa19ab0d96c27ae8e4fc1a93c4e70b8e834cae2eedae9b9381f18e52cf3d', (select now_ms from clock)),
     (31, '0031_scripts', '47e390ac8380a30f26c93a1a5bc948fce8e6d19477e0441372983b315a4c3a73', (select now_ms from clock)),
     (32, '0032_trail', '58dc010071392508686cc406496df5b49e8ad651f4eae7cc044a62b4b3a1e0ba', (select now_ms from clock)),
-    (33, '0033_definitions', '6ef88d666bb374a03a8af5c786eca6fa9e8b061c144a3bdbb001e648caf0a807', (select now_ms from clock));
+    (33, '0033_definitions', '70771c8af6f8b7a4df32ffc9762b417ac2d5a7b735db66fc9d80a0d816d4875c', (select now_ms from clock));
 
 insert into sqlite_sequence values
     ('runs', 0),

@@ -106,9 +106,9 @@ def test_from_nothing_on_a_phone(started, newcomer):
     link = wait_for(lambda: re.search(r"http://\S+/setup#\S+", started.log.read_text()))[0]
     newcomer.goes_by_phone(link)
     newcomer.has_both_messages()
-    assert (started.folder / "home/store.sqlite").exists()
-    assert (started.folder / "data/scripts/tea_garden/tea.py").exists()
-    (started.folder / "data/scripts/a.sh").write_text(
+    assert (started.files / "home/store.sqlite").exists()
+    assert (started.files / "data/scripts/tea_garden/tea.py").exists()
+    (started.files / "data/scripts/a.sh").write_text(
         "echo kept > note && cat note > $dir_log/note && id -un && node --version"
     )
     started.execute("cronledger", "task", "add", "a", "--command", "task a.sh")
@@ -137,14 +137,14 @@ def test_one_command_adopts_and_one_serves(new_container, tmp_path):
     newest = json.loads(container.cronledger("runs", "list", "--task", 5, "--json"))
     assert (newest["state"], newest["reason"]) == ("cancelled", "shutdown")
 
-    other = new_container(tmp_path / "other", f"BACKUPS_FOLDER={container.folder}/backups")
+    other = new_container(tmp_path / "other", f"BACKUPS_FOLDER={container.files}/backups")
     other.cronledger("restore", "/backups/by-hand", input=PASSPHRASE)
     assert other.cronledger("task", "run", 3).splitlines() == printed[2]
 
 
 def test_native_modules_are_built_with_no_download_of_headers(new_container, mirrors, tmp_path):
-    make_data(Driver(tmp_path), SCRIPTS, ROWS)
-    container = new_container(tmp_path)
+    data = make_data(Driver(tmp_path), SCRIPTS, ROWS)
+    container = new_container(tmp_path, f"QL_DATA={data}")
     container.cronledger("adopt", "/ql/data", "--yes")
     for words in ("deps add node ms tiny-addon", "deps add python six tinyext", "deps install"):
         container.cronledger(*words.split())
@@ -158,7 +158,7 @@ def test_native_modules_are_built_with_no_download_of_headers(new_container, mir
     assert container.execute("find", "/home", "/root", "-name", "node_version.h") == ""
 
     # A sandbox has none of the image's variables, and a subscription's hook may run npm there.
-    (tmp_path / "data/scripts/own.sh").write_text(
+    (data / "scripts/own.sh").write_text(
         "cd && npm install --silent --prefix . --ignore-scripts=false tiny-addon"
         " && node -p 'require(\"./node_modules/tiny-addon\").major' && find . -name node_version.h"
     )
@@ -190,21 +190,22 @@ def test_it_builds_with_no_mirror_and_without_compilers(new_container, tmp_path)
 
 @pytest.mark.parametrize(("owner", "mode"), [(1000, 0o755), (1026, 0o777)])
 def test_tasks_stay_out_of_folders_that_a_nas_made(new_container, tmp_path, owner, mode):
+    files = tmp_path / "cronledger-files"
     for name in ("home", "data", "backups"):
-        (tmp_path / name / "@eaDir").mkdir(parents=True)
-        os.chown(tmp_path / name, owner, 100)
-        (tmp_path / name).chmod(mode)
+        (files / name / "@eaDir").mkdir(parents=True)
+        os.chown(files / name, owner, 100)
+        (files / name).chmod(mode)
     container = new_container(tmp_path)
     container.cronledger("init")
-    (tmp_path / "data/scripts/peek.sh").write_text(PEEK)
+    (files / "data/scripts/peek.sh").write_text(PEEK)
     container.cronledger("task", "add", "own", "--command", "task peek.sh")
     container.cronledger("task", "add", "shut in", "--sandbox", "--command", "task peek.sh")
     with container.serving():
         words = ("cronledger", "backup", "schedule", "--folder", "/backups")
         container.execute(*words, input=PASSPHRASE)
-        wait_for(lambda: list(tmp_path.glob("backups/*.backup")), 120)
+        wait_for(lambda: list(files.glob("backups/*.backup")), 120)
         assert [container.cronledger("task", "run", task) for task in (1, 2)] == ["done"] * 2
-    found = (tmp_path / "backups").stat()
+    found = (files / "backups").stat()
     assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (owner, mode)
 
 
@@ -221,13 +222,13 @@ def test_the_home_in_the_volume_of_an_earlier_release_is_taken_along(new_contain
         assert container.cronledger("task", "run", 1) == "node first"
 
 
-def test_compose_needs_no_variable(tmp_path):
-    service = service_in(folder := tmp_path / "docs/deploy")
+def test_compose_needs_no_variable_and_keeps_nothing_in_the_clone(tmp_path):
+    service = service_in(tmp_path)
     built = Path(service["build"]["context"], service["build"]["dockerfile"])
-    assert built.relative_to(tmp_path) == DOCKERFILE.relative_to(DOCS.parent)
+    assert built.relative_to(tmp_path / "clone") == DOCKERFILE.relative_to(DOCS.parent)
     arguments = re.findall(r"(?m)^ARG (\w+)=$", DOCKERFILE.read_text())
     assert service["build"]["args"] == dict.fromkeys(arguments, "")
-    folders = [str(folder / name) for name in ("data", "home", "backups")]
+    folders = [str(tmp_path / "cronledger-files" / name) for name in ("data", "home", "backups")]
     assert sorted(mounts_of(service).values()) == sorted([*folders, "home"])
 
 
@@ -240,8 +241,8 @@ def test_the_example_for_china_reaches_the_build(tmp_path, end):
     assert given["NODE_IMAGE"].endswith(f"/{BASE}")
 
 
-def test_the_folders_stay_out_of_git_and_of_the_build_context(image, tmp_path):
-    private = [f"docs/deploy/{name}" for name in (".env", "home/a", "data/a", "backups/a")]
+def test_the_settings_stay_out_of_git_and_of_the_build_context(image, tmp_path):
+    private = ["docs/deploy/.env"]
     ignored = subprocess.check_output(["git", "check-ignore", *private], cwd=DOCS.parent, text=True)
     assert ignored.split() == private
     for name in (*private, "docs/deploy/system.sh"):

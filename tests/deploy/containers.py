@@ -17,8 +17,8 @@ from tests.support.serving import wait_for
 
 
 def service_in(folder, settings=b""):
-    """What Compose makes of compose.yaml, in that folder and with this .env beside it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """What Compose makes of compose.yaml, with this .env, in a clone in that folder."""
+    (folder := folder / "clone/docs/deploy").mkdir(parents=True, exist_ok=True)
     shutil.copy(DOCS / "deploy/compose.yaml", folder)
     (folder / ".env").write_bytes(settings)
     text = subprocess.check_output([tool("docker-compose"), "config"], cwd=folder, env=IN_A_CHROOT)
@@ -38,10 +38,10 @@ def mounts_of(service):
 
 
 class Container:
-    """Its folders are home, data, backups and volumes/home, in `folder`."""
+    """Its clone and volumes are in `folder`, and home, data and backups in `files`."""
 
     def __init__(self, image, folder, settings=""):
-        self.folder, self.log = folder, folder / "log"
+        self.folder, self.files, self.log = folder, folder / "cronledger-files", folder / "log"
         self.url = None  # of the console, while it serves on this machine's loopback
         self.mounts = {
             target: folder / "volumes" / source  # which an absolute source replaces

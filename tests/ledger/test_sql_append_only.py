@@ -74,7 +74,7 @@ RULES = {
         "script_versions_count_up",
     ),
     "script_edits": (*["script_change_is_authorized"] * 2, "edit_is_listed_once"),
-    "script_runs": (None, None, "script_run_is_authorized"),
+    "script_runs": (None, "script_run_is_kept_for_30_days", "script_run_is_authorized"),
     "task_durations": (None, None, "task_has_one_duration"),
     "library_orders": (None, None, "project_has_one_library_order"),
     "summaries": (None, None, "summary_is_sent_once"),

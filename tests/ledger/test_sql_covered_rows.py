@@ -7,7 +7,7 @@ import pytest
 
 from cronledger.ledger.digests import COVERAGE
 from cronledger.model.resources import SQL
-from tests.support.sql.script_versions import begin, digest, finish, put_edit, put_version
+from tests.support.sql.script_versions import begin, digest, finish, make_old, put_edit, put_version
 
 NOT_COVERED = {
     "compared with the history": "projects tasks triggers script_edits newest_write",
@@ -131,6 +131,7 @@ def test_retention_and_edits_only_add_to_what_is_covered(db):
     for text in range(1, 5):
         put_version(db, text, "run")
     put_edit(db, 4)
+    make_old(db, 31)
     before = covered(db)
     db.ask("record_decision", "admin", operation="env.edit", project_id="p", target=None)
     with db.refuses("script_change_is_authorized"):

@@ -43,6 +43,27 @@ def test_one_that_was_copied_to_the_disk_runs_and_so_does_a_tasks_hook(cli, scri
     assert printed(cli, "a") == ["好", "x"]
 
 
+def test_it_finds_itself_and_what_it_sources_as_a_clean_one_does(cli, scripts):
+    files = {
+        "a.sh": b"""set -eu
+here=$(dirname "${BASH_SOURCE[0]}")
+source "$here/lib.sh" given words
+. ./lib.sh
+. ./fails.sh || echo "failed with $?"
+echo "${BASH_SOURCE##*/} ${seen[last]} $*"
+""",
+        "lib.sh": b'declare -A seen=([last]=$1)\necho "$(basename "$BASH_SOURCE") $*"\n',
+        "fails.sh": b"return 3\n",
+    }
+    for name, convert in (("clean", bytes), ("windows", from_windows)):
+        (scripts / name).mkdir()
+        for file, data in files.items():
+            (scripts / name / file).write_bytes(convert(data))
+        add(cli, name, f"task {name}/a.sh x y")
+        expected = ["lib.sh given words", "lib.sh x y", "failed with 3", "a.sh x x y"]
+        assert printed(cli, name) == expected
+
+
 def test_a_pull_mends_them_once(cli, host, scripts):
     files = {"a.sh": b"# cron: 1 2 3 4 *\n. ./b.sh\n", "b.sh": CLEAN}
     texts = {name: from_windows(data).decode() for name, data in files.items()}

@@ -1,8 +1,11 @@
 """Runs of a script with no task."""
 
+import pytest
+
 from tests.support.sql.changes import Change
 from tests.support.sql.env_steps import decide
 from tests.support.sql.script_runs import begin_script_run
+from tests.support.sql.script_versions import make_old
 from tests.support.sql.tokens import hashed, holders
 
 
@@ -27,7 +30,37 @@ def test_only_an_allowed_event_begins_one_and_only_eight_go_at_once(db):
     db.run("update script_runs set lease_until_ms = 1")
     assert set(db.run("select state from script_run_overview")) == {("lost",)}
     begin_script_run(db)
-    assert db.count("script_runs") == 1  # the others were over 30 days old
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "now_ms, lease_until_ms, 'failed', now_ms, null",
+        "now_ms, lease_until_ms, 'running', null, 'project'",
+        "1, lease_until_ms, 'running', null, null",
+        "now_ms, lease_until_ms + 60000, 'running', null, null",
+    ],
+)
+def test_it_cannot_begin_ended_or_at_another_time(db, values):
+    decide(db, "script.run")
+    with db.refuses("script_run_begins_now"):
+        db.run(
+            "insert into script_runs (audit_key, project_id, path, started_at_ms, lease_until_ms,"
+            " state, finished_at_ms, sandbox)"
+            f" select audit_key, 'p', 'a.py', {values} from current_authority, clock, lease"
+        )
+
+
+def test_it_is_kept_until_30_days_after_its_end(db):
+    live, lost = begin_script_run(db), begin_script_run(db)
+    db.run("update script_runs set lease_until_ms = 1 where audit_key = ?", lost)
+    with db.refuses("script_run_is_kept_for_30_days"):
+        db.run("delete from script_runs where audit_key = ?", lost)
+    make_old(db, 31)
+    with db.refuses("script_run_is_kept_for_30_days"):
+        db.run("delete from script_runs where audit_key = ?", live)
+    newest = begin_script_run(db)
+    assert db.run("select audit_key from script_runs order by 1") == [(live,), (newest,)]
 
 
 def test_it_starts_once_in_its_sandbox_and_ends_once(db):

@@ -3,17 +3,11 @@
 import pytest
 
 from tests.support.sql.env_steps import decide
-from tests.support.sql.script_versions import begin, digest, finish, put_edit, put_version
+from tests.support.sql.script_versions import begin, digest, finish, make_old, put_edit, put_version
 
 
 def versions(db):
     return [row[0] for row in db.run("select version from script_versions order by 1")]
-
-
-def make_old(db, days):
-    guard = "append_only on audit_events" if db.engine == "postgres" else "audit_events_no_update"
-    db.run(f"drop trigger {guard}")
-    db.run("update audit_events set occurred_at_ms = occurred_at_ms - ?", days * 86_400_000)
 
 
 def test_a_change_needs_an_allowed_event(db):
@@ -67,13 +61,29 @@ def test_the_newest_50_the_last_30_days_and_a_kept_edit_stay(db, days, left):
         db.run("delete from script_versions where version = 6")
 
 
-def test_what_runs_write_crowds_nothing_out(db):
+@pytest.mark.parametrize(("days", "left"), [(29, range(1, 61)), (31, [1, 58, 59, 60])])
+def test_what_was_written_during_runs_stays_for_30_days_and_crowds_nothing_out(db, days, left):
     begin(db)
-    for text in range(2, 9):
+    for text in range(2, 60):
         put_version(db, 1, "pulled")
         put_version(db, text, "run")
+    make_old(db, days)
+    begin(db)
+    put_version(db, 60, "run")
     finish(db)
-    assert versions(db) == [1, 6, 7, 8]
+    assert versions(db) == list(left)
+
+
+@pytest.mark.parametrize(("days", "told"), [(6, 0), (8, 1)])
+def test_a_change_during_a_run_is_told_again_after_a_quiet_week(db, days, told):
+    asked = {"operation": "script.replace", "project_id": "p", "target": "5"}
+    db.ask("record_decision", "admin", **asked)
+    put_version(db, 1, "run")
+    assert db.count("script_news") == 1
+    make_old(db, days)
+    db.ask("record_decision", "admin", **asked)
+    put_version(db, 2, "run")
+    assert db.count("script_news") == told
 
 
 def test_an_edit_is_a_version_that_the_owner_keeps(db):

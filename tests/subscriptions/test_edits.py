@@ -99,7 +99,7 @@ def test_an_edit_before_the_first_pull_stays(cli, api, scripts, repository):
 
 
 @pytest.mark.long
-def test_a_script_that_rewrites_itself_keeps_nothing_and_floods_nothing(
+def test_a_script_that_rewrites_itself_is_told_once_and_holds_no_pull_back(
     cli, pulled, repository, told
 ):
     theirs = script(name="a") + REWRITING.replace("TIMES", "None")
@@ -107,10 +107,10 @@ def test_a_script_that_rewrites_itself_keeps_nothing_and_floods_nothing(
     for _ in range(4):
         pull(cli)
         printed(cli, "a")
-    digest = cli.result("ledger", "checkpoint")["digest"]  # of a version that the next pull drops
+    digest = cli.result("ledger", "checkpoint")["digest"]
     pull(cli)
     origins = [each["origin"] for each in cli.records("script", "history", A)]
-    assert (origins, len(told())) == (["run"] * 3 + ["pulled"] * 2, 1)
+    assert (origins, len(told())) == (["run"] * 4 + ["pulled"] * 2, 1)
     assert ((pulled / "a.py").read_text(), states(cli)) == (theirs, {})
 
     (pulled / "a.py").write_text(mine := f"{theirs}# mine\n")

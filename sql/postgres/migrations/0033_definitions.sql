@@ -2895,6 +2895,10 @@ begin
         select from current_authority
         where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
     );
+    perform refuse('script_run_begins_now') from clock, lease
+    where (new.state, new.stop_requested) <> ('running', false) or new.sandbox is not null
+       or new.started_at_ms not between now_ms - 60000 and now_ms
+       or new.lease_until_ms not between now_ms and lease.lease_until_ms;
     perform refuse('script_runs_are_few')
     where (
         select count(*) from script_runs, clock
@@ -2904,7 +2908,8 @@ begin
 end $$;
 
 comment on function script_runs_guard is
-    'This guard checks that a run of a script was allowed, and that its Project has room for it.';
+    'This guard checks that a run of a script was allowed and begins now, and that its Project '
+    'has room for it.';
 
 create function script_runs_update_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -2924,6 +2929,17 @@ end $$;
 
 comment on function script_runs_update_guard is
     'This guard lets a run of a script start once, in its sandbox, and end once.';
+
+create function script_runs_delete_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_run_is_kept_for_30_days')
+    where not exists (select from expired_script_runs where audit_key = old.audit_key);
+    return old;
+end $$;
+
+comment on function script_runs_delete_guard is
+    'This guard lets a run of a script be deleted only once it has expired.';
 
 comment on table dropped_script_versions is 'Each row was one of script_versions, until it expired.';
 
@@ -5216,6 +5232,12 @@ for each row execute function script_runs_guard();
 create trigger update_guard before update on script_runs
 for each row execute function script_runs_update_guard();
 
+create trigger delete_guard before delete on script_runs
+for each row execute function script_runs_delete_guard();
+
+create trigger kept before truncate on script_runs
+execute function refuse_change('script_run_is_kept_for_30_days');
+
 create trigger note_dropping after delete on script_versions
 for each row execute function note_dropped_version();
 
@@ -6819,6 +6841,13 @@ comment on function require_a_node_admin is
     'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin '
     'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
 
+create view expired_script_runs as
+select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
+where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+
+comment on view expired_script_runs is
+    'This view lists the runs of scripts that ended, or were lost, over 30 days ago.';
+
 create view script_run_sandboxes as
 select audit_key, coalesce(
     (
@@ -6868,9 +6897,10 @@ create function begin_script_run(
 ) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'script.run', project_id, target);
-    delete from script_runs
-    where project_id = (select project_id from current_authority)
-      and lease_until_ms < (table clock) - 2592000000;
+    delete from script_runs where audit_key in (
+        select expired.audit_key
+        from expired_script_runs as expired join current_authority using (project_id)
+    );
     insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
     select audit_key, project_id, $4, $5, now_ms, lease_until_ms
     from current_authority, clock, lease;
@@ -6940,7 +6970,7 @@ left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and (origin = 'run' or written.occurred_at_ms < dropping.occurred_at_ms - 2588400000)
+    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
     and case origin when 'run' then 3 else 50 end <= (select count(*) from (
         select from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
@@ -6977,22 +7007,15 @@ comment on view script_authority is
 
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
-where case origin
-    when 'run' then exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin = 'run'
-        limit 1 offset 2
-    )
-    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-        < (select now_ms from clock) - 2592000000
-    and exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin <> 'run'
-        limit 1 offset 49
-    )
-end and not exists (
+where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+    < (select now_ms from clock) - 2592000000
+and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    select 1 from script_versions
+    where project_id = kept.project_id and path = kept.path and version > kept.version
+      and (origin = 'run') = (kept.origin = 'run')
+    limit 50
+) as newer)
+and not exists (
     select 1 from script_edits
     where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
       and state in ('kept', 'outdated') and not exists (
@@ -7003,9 +7026,9 @@ end and not exists (
 );
 
 comment on view expired_script_versions is
-    'This view lists the versions that need not be kept: those that are neither among a '
-    'script''s newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both '
-    'texts of a kept edit stay.';
+    'This view lists the versions that need not be kept: those that are over 30 days old, and '
+    'not among a script''s newest 50, or its newest 3 that were written during runs. Both texts '
+    'of a kept edit stay.';
 
 create view leaving_script_versions as
 select * from expired_script_versions
@@ -7079,15 +7102,15 @@ where operation <> 'script.write' and (
         where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
     )
     or origin = 'run' and not exists (
-        select 1 from script_versions
+        select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run'
+          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
     )
 );
 
 comment on view script_news is
-    'This view lists what the current change has to tell. That a run rewrites a file is told '
-    'only the first time.';
+    'This view lists what the current change has to tell. A file that changed during a run is '
+    'told unless that also happened in the last week.';
 
 comment on function record_file_change is
     'This routine audits a change to a file. The caller changes the file, if that is allowed, and '

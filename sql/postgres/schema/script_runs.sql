@@ -40,6 +40,10 @@ begin
         select from current_authority
         where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
     );
+    perform refuse('script_run_begins_now') from clock, lease
+    where (new.state, new.stop_requested) <> ('running', false) or new.sandbox is not null
+       or new.started_at_ms not between now_ms - 60000 and now_ms
+       or new.lease_until_ms not between now_ms and lease.lease_until_ms;
     perform refuse('script_runs_are_few')
     where (
         select count(*) from script_runs, clock
@@ -48,7 +52,8 @@ begin
     return new;
 end $$;
 comment on function script_runs_guard is
-    'This guard checks that a run of a script was allowed, and that its Project has room for it.';
+    'This guard checks that a run of a script was allowed and begins now, and that its Project '
+    'has room for it.';
 
 create trigger guard before insert on script_runs
 for each row execute function script_runs_guard();
@@ -73,6 +78,28 @@ comment on function script_runs_update_guard is
 
 create trigger update_guard before update on script_runs
 for each row execute function script_runs_update_guard();
+
+create function script_runs_delete_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_run_is_kept_for_30_days')
+    where not exists (select from expired_script_runs where audit_key = old.audit_key);
+    return old;
+end $$;
+comment on function script_runs_delete_guard is
+    'This guard lets a run of a script be deleted only once it has expired.';
+
+create trigger delete_guard before delete on script_runs
+for each row execute function script_runs_delete_guard();
+
+create trigger kept before truncate on script_runs
+execute function refuse_change('script_run_is_kept_for_30_days');
+
+create view expired_script_runs as
+select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
+where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+comment on view expired_script_runs is
+    'This view lists the runs of scripts that ended, or were lost, over 30 days ago.';
 
 create view script_run_sandboxes as
 select audit_key, coalesce(
@@ -120,9 +147,10 @@ create function begin_script_run(
 ) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'script.run', project_id, target);
-    delete from script_runs
-    where project_id = (select project_id from current_authority)
-      and lease_until_ms < (table clock) - 2592000000;
+    delete from script_runs where audit_key in (
+        select expired.audit_key
+        from expired_script_runs as expired join current_authority using (project_id)
+    );
     insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
     select audit_key, project_id, $4, $5, now_ms, lease_until_ms
     from current_authority, clock, lease;

@@ -161,22 +161,15 @@ comment on function projects_with_readable_scripts is
 
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
-where case origin
-    when 'run' then exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin = 'run'
-        limit 1 offset 2
-    )
-    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-        < (select now_ms from clock) - 2592000000
-    and exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin <> 'run'
-        limit 1 offset 49
-    )
-end and not exists (
+where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+    < (select now_ms from clock) - 2592000000
+and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    select 1 from script_versions
+    where project_id = kept.project_id and path = kept.path and version > kept.version
+      and (origin = 'run') = (kept.origin = 'run')
+    limit 50
+) as newer)
+and not exists (
     select 1 from script_edits
     where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
       and state in ('kept', 'outdated') and not exists (
@@ -186,9 +179,9 @@ end and not exists (
       )
 );
 comment on view expired_script_versions is
-    'This view lists the versions that need not be kept: those that are neither among a '
-    'script''s newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both '
-    'texts of a kept edit stay.';
+    'This view lists the versions that need not be kept: those that are over 30 days old, and '
+    'not among a script''s newest 50, or its newest 3 that were written during runs. Both texts '
+    'of a kept edit stay.';
 
 create view leaving_script_versions as
 select * from expired_script_versions
@@ -294,14 +287,14 @@ where operation <> 'script.write' and (
         where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
     )
     or origin = 'run' and not exists (
-        select 1 from script_versions
+        select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run'
+          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
     )
 );
 comment on view script_news is
-    'This view lists what the current change has to tell. That a run rewrites a file is told '
-    'only the first time.';
+    'This view lists what the current change has to tell. A file that changed during a run is '
+    'told unless that also happened in the last week.';
 
 create function put_script_version(
     new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint

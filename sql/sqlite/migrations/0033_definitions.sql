@@ -2182,6 +2182,11 @@ select null where false;
 create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
+-- This view lists those that ended, or were lost, over 30 days ago.
+create view expired_script_runs as
+select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
+where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+
 -- This view gives each the sandbox that a task of its script would run in now, or null.
 create view script_run_sandboxes as
 select audit_key, coalesce(
@@ -2257,7 +2262,7 @@ left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and (origin = 'run' or written.occurred_at_ms < dropping.occurred_at_ms - 2588400000)
+    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
     and iif(origin = 'run', 3, 50) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
@@ -2290,27 +2295,20 @@ create view script_authority as
 select * from current_authority
 where operation in ('script.write', 'script.replace', 'script.keep');
 
--- This view lists the versions that need not be kept: those that are neither among a
--- script's newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both
--- texts of a kept edit stay.
+-- This view lists the versions that need not be kept: those that are over 30 days old, and
+-- not among a script's newest 50, or its newest 3 that were written during runs. Both texts of a
+-- kept edit stay.
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
-where case origin
-    when 'run' then exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin = 'run'
-        limit 1 offset 2
-    )
-    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-        < (select now_ms from clock) - 2592000000
-    and exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin <> 'run'
-        limit 1 offset 49
-    )
-end and not exists (
+where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+    < (select now_ms from clock) - 2592000000
+and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    select 1 from script_versions
+    where project_id = kept.project_id and path = kept.path and version > kept.version
+      and (origin = 'run') = (kept.origin = 'run')
+    limit 50
+) as newer)
+and not exists (
     select 1 from script_edits
     where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
       and state in ('kept', 'outdated') and not exists (
@@ -2390,8 +2388,8 @@ select project_id, (
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run;
 
--- This view lists what the current change has to tell. That a run rewrites a file is told
--- only the first time.
+-- This view lists what the current change has to tell. A file that changed during a run is told
+-- unless that also happened in the last week.
 create view script_news as
 select
     project_id, subscription_id, path,
@@ -2406,9 +2404,9 @@ where operation <> 'script.write' and (
         where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
     )
     or origin = 'run' and not exists (
-        select 1 from script_versions
+        select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run'
+          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
     )
 );
 
@@ -6483,6 +6481,10 @@ begin
            select 1 from current_authority
            where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
        );
+    select raise(abort, 'script_run_begins_now') from clock, lease
+    where (new.state, new.stop_requested) <> ('running', false) or new.sandbox is not null
+       or new.started_at_ms not between now_ms - 60000 and now_ms
+       or new.lease_until_ms not between now_ms and lease.lease_until_ms;
     select raise(abort, 'script_runs_are_few')
     where (
         select count(*) from script_runs, clock
@@ -6499,6 +6501,12 @@ begin
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
 end;
 
+create trigger script_runs_delete_guard before delete on script_runs
+begin
+    select raise(abort, 'script_run_is_kept_for_30_days')
+    where not exists (select 1 from expired_script_runs where audit_key = old.audit_key);
+end;
+
 -- A trigger of its own, which SQLite compiles only for a statement that sets these columns.
 create trigger script_runs_start_in_their_sandbox after update of node, sandbox on script_runs
 when old.node is null and new.node is not null
@@ -6511,9 +6519,10 @@ create trigger begin_script_run_body instead of insert on begin_script_run
 begin
     insert into record_decision
     values (new.event_id, 'script.run', new.project_id, new.subject_id, new.target);
-    delete from script_runs
-    where project_id = (select project_id from current_authority)
-      and lease_until_ms < (select now_ms from clock) - 2592000000;
+    delete from script_runs where audit_key in (
+        select expired.audit_key
+        from expired_script_runs as expired join current_authority using (project_id)
+    );
     insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
     select audit_key, project_id, new.path, new.task_key, now_ms, lease_until_ms
     from current_authority, clock, lease;

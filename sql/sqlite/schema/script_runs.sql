@@ -39,6 +39,10 @@ begin
            select 1 from current_authority
            where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
        );
+    select raise(abort, 'script_run_begins_now') from clock, lease
+    where (new.state, new.stop_requested) <> ('running', false) or new.sandbox is not null
+       or new.started_at_ms not between now_ms - 60000 and now_ms
+       or new.lease_until_ms not between now_ms and lease.lease_until_ms;
     select raise(abort, 'script_runs_are_few')
     where (
         select count(*) from script_runs, clock
@@ -55,6 +59,12 @@ begin
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
 end;
 
+create trigger script_runs_delete_guard before delete on script_runs
+begin
+    select raise(abort, 'script_run_is_kept_for_30_days')
+    where not exists (select 1 from expired_script_runs where audit_key = old.audit_key);
+end;
+
 -- A trigger of its own, which SQLite compiles only for a statement that sets these columns.
 create trigger script_runs_start_in_their_sandbox after update of node, sandbox on script_runs
 when old.node is null and new.node is not null
@@ -62,6 +72,11 @@ begin
     select raise(abort, 'script_run_starts_in_its_sandbox') from script_run_sandboxes
     where audit_key = new.audit_key and sandbox is not new.sandbox;
 end;
+
+-- This view lists those that ended, or were lost, over 30 days ago.
+create view expired_script_runs as
+select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
+where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
 
 -- This view gives each the sandbox that a task of its script would run in now, or null.
 create view script_run_sandboxes as
@@ -107,9 +122,10 @@ create trigger begin_script_run_body instead of insert on begin_script_run
 begin
     insert into record_decision
     values (new.event_id, 'script.run', new.project_id, new.subject_id, new.target);
-    delete from script_runs
-    where project_id = (select project_id from current_authority)
-      and lease_until_ms < (select now_ms from clock) - 2592000000;
+    delete from script_runs where audit_key in (
+        select expired.audit_key
+        from expired_script_runs as expired join current_authority using (project_id)
+    );
     insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
     select audit_key, project_id, new.path, new.task_key, now_ms, lease_until_ms
     from current_authority, clock, lease;

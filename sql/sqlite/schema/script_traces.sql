@@ -124,7 +124,7 @@ left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and (origin = 'run' or written.occurred_at_ms < dropping.occurred_at_ms - 2588400000)
+    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
     and iif(origin = 'run', 3, 50) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version

@@ -130,27 +130,20 @@ create view script_authority as
 select * from current_authority
 where operation in ('script.write', 'script.replace', 'script.keep');
 
--- This view lists the versions that need not be kept: those that are neither among a
--- script's newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both
--- texts of a kept edit stay.
+-- This view lists the versions that need not be kept: those that are over 30 days old, and
+-- not among a script's newest 50, or its newest 3 that were written during runs. Both texts of a
+-- kept edit stay.
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
-where case origin
-    when 'run' then exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin = 'run'
-        limit 1 offset 2
-    )
-    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-        < (select now_ms from clock) - 2592000000
-    and exists (
-        select 1 from script_versions
-        where project_id = kept.project_id and path = kept.path and version > kept.version
-          and origin <> 'run'
-        limit 1 offset 49
-    )
-end and not exists (
+where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+    < (select now_ms from clock) - 2592000000
+and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    select 1 from script_versions
+    where project_id = kept.project_id and path = kept.path and version > kept.version
+      and (origin = 'run') = (kept.origin = 'run')
+    limit 50
+) as newer)
+and not exists (
     select 1 from script_edits
     where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
       and state in ('kept', 'outdated') and not exists (
@@ -230,8 +223,8 @@ select project_id, (
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run;
 
--- This view lists what the current change has to tell. That a run rewrites a file is told
--- only the first time.
+-- This view lists what the current change has to tell. A file that changed during a run is told
+-- unless that also happened in the last week.
 create view script_news as
 select
     project_id, subscription_id, path,
@@ -246,9 +239,9 @@ where operation <> 'script.write' and (
         where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
     )
     or origin = 'run' and not exists (
-        select 1 from script_versions
+        select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run'
+          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
     )
 );
 

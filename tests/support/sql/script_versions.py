@@ -28,3 +28,19 @@ def put_edit(db, text, state="kept", path="a.py"):
 
 def finish(db):
     _call(db, "finish_script_change")
+
+
+def make_old(db, days, since_key=0):
+    """Moves the audit events from this key on into the past."""
+    aging = f"update audit_events set occurred_at_ms = occurred_at_ms - {days * 86_400_000}"
+    if db.engine == "postgres":
+        opening = "drop trigger append_only on audit_events"
+        closing = db.value(
+            "select pg_get_triggerdef(oid) from pg_trigger"
+            " where tgname = 'append_only' and tgrelid = 'audit_events'::regclass"
+        )
+    else:
+        opening = "drop trigger audit_events_no_update"
+        closing = db.value("select sql from sqlite_schema where name = 'audit_events_no_update'")
+    for statement in (opening, f"{aging} where audit_key >= {since_key}", closing):
+        db.run(statement)

@@ -234,6 +234,7 @@ def through_launcher(
         "node_preload": NODE_PRELOAD,
         "python_path": str(LAUNCHER / "python"),
         "log_so_far": str(LAUNCHER / "log_so_far.py"),
+        "source_converted": str(LAUNCHER / "source_converted.bash"),
     }
     lines = [f"_task_{name}={_bash_value(value)}" for name, value in values.items()]
     lines.append(f". {shlex.quote(str(LAUNCHER / 'task.bash'))}")

@@ -172,6 +172,7 @@ _task_run_interpreted() {
 # Whether the file has a byte order mark or CRLF. One with a NUL may carry an archive.
 _task_is_from_windows() {
     local LC_ALL=C text
+    [[ -f $1 ]] || return
     IFS= read -r -d '' text <"$1" && return 1
     [[ $text == *$'\r\n'* || $text == $'\xef\xbb\xbf'* ]]
 }
@@ -181,7 +182,10 @@ _task_source_script() {
     (($#)) && _task_use_accounts "$@"
     set -- "${_task_words[@]:1}"
     if _task_is_from_windows "${_task_words[0]}"; then
-        . <(LC_ALL=C command -p sed $'1s/^\xef\xbb\xbf//; s/\r$//' "${_task_words[0]}")
+        # What it sources has come from Windows too.
+        shopt -s expand_aliases
+        alias {.,source}='\. "$_task_source_converted" "$#" "$@"'
+        . "$_task_source_converted" "$#" "$@" "${_task_words[0]}"
     else
         . "${_task_words[0]}"
     fi
