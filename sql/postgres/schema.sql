@@ -4961,6 +4961,7 @@ COMMENT ON FUNCTION ql3.labels_as_text(labels jsonb) IS 'This function writes a 
 CREATE FUNCTION ql3.lagging_sequences(with_secrets boolean DEFAULT true) RETURNS TABLE(sequence_name text, needed bigint)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 begin
     return query

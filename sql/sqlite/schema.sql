@@ -4414,7 +4414,7 @@ CREATE INDEX runs_by_end on runs (finished_at_ms) where finished_at_ms is not nu
 
 CREATE INDEX lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
 
-CREATE INDEX unsuccessful_runs on runs (run_id)
+CREATE INDEX unsuccessful_runs on runs (run_id, state)
 where state not in ('queued', 'running', 'succeeded');
 
 CREATE TRIGGER runs_tell_of_recovery after update of state on runs

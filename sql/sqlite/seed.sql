@@ -159,10 +159,10 @@ insert into schema_migrations values
     (27, '0027_contract', 'd28296da7f62a1a17b5b81d26028724095fdbe52290bd9403e919d0d3ac6c3ee', (select now_ms from clock)),
     (28, '0028_operations', '3cad35eba68ed780e6f89e31e4f91ed0e999f37f9bc0f5f2467dcf6b27d680b9', (select now_ms from clock)),
     (29, '0029_secrets', '712015b5d1afb4f991fb32c469acb0d64a26d4d71e29f3a40ed78a50c62950f1', (select now_ms from clock)),
-    (30, '0030_runs', '7452fa19ab0d96c27ae8e4fc1a93c4e70b8e834cae2eedae9b9381f18e52cf3d', (select now_ms from clock)),
-    (31, '0031_scripts', '47e390ac8380a30f26c93a1a5bc948fce8e6d19477e0441372983b315a4c3a73', (select now_ms from clock)),
-    (32, '0032_trail', '58dc010071392508686cc406496df5b49e8ad651f4eae7cc044a62b4b3a1e0ba', (select now_ms from clock)),
-    (33, '0033_definitions', '70771c8af6f8b7a4df32ffc9762b417ac2d5a7b735db66fc9d80a0d816d4875c', (select now_ms from clock));
+    (30, '0030_runs', '55fbeb996c8489eb652007b13ff9701fc992b570eade34f3b522aa39bb265b24', (select now_ms from clock)),
+    (31, '0031_scripts', 'ce397f2e382d021d7ae0386ac4bac46c7dc9dca8ea01aaf9063d39ed94b488a6', (select now_ms from clock)),
+    (32, '0032_trail', '1415ddaf3058e23c6e6b4e87d1414c62b80ba785b23ad7df87db30ea4ad8d045', (select now_ms from clock)),
+    (33, '0033_definitions', '3312f3ea66a04ff968823d560f6decdc3ae221629fd00084a3cca2d2e9a47fad', (select now_ms from clock));
 
 insert into sqlite_sequence values
     ('runs', 0),

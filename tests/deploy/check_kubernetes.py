@@ -140,7 +140,7 @@ def container_of(manifest, store, vault, data, home, **secret):
 
 def test_the_jobs_command_twice_and_then_a_nodes(store, vault, data, tmp_path):
     steps = dedent(
-        re.search(r"(?s)```sh\n(.*?)```", (DOCS / "kubernetes.md").read_text("utf-8"))[1]
+        re.search(r"(?s)```sh\n( *psql .*?)```", (DOCS / "kubernetes.md").read_text("utf-8"))[1]
     )
     as_dba = {
         "PATH": PATH,

@@ -10,6 +10,7 @@ from cronledger.runtime.node.connection import StoreConnection
 from cronledger.runtime.wakeup import Wakeup
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
+from cronledger.store.pool import Pool
 from tests.support.serving import EVERY_SECOND, add, until, wait_for
 
 NEVER_LOOKING = """
@@ -63,7 +64,7 @@ def test_a_node_that_sleeps_is_not_stuck(cli, sleeper):
 
 @pytest.mark.only("sqlite")
 def test_a_commit_that_shows_long_after_its_last_write_ends_the_sleep(cli):
-    session = StoreConnection(lambda: connect(cli.location, Role.RUNTIME), lambda: None)
+    session = StoreConnection(lambda: connect(cli.location, Role.RUNTIME), Pool(None))
     store = session.open()
     rows = store.rows
     with closing(sqlite3.Connection(cli.location, check_same_thread=False)) as other:

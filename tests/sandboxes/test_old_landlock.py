@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from cronledger.runtime.sandbox.areas import Access, Area, Reach, system_reach
+from cronledger.runtime.sandbox.areas import Access, Area, Reach
 from cronledger.runtime.sandbox.fence import Fence, Layers
+from cronledger.runtime.sandbox.system_areas import system_reach
 
 TRIES = """
 import os, sys
@@ -32,5 +33,5 @@ def test_a_script_empties_no_file_but_its_own(tmp_path, version):
     reach = system_reach(frozenset({str(tmp_path)})) | Reach((own, Area(str(readable))))
     fence = Fence(Layers(version, view=False, own_user=False), reach, own, own.path, None)
     words = [sys.executable, "-I", "-S", "-c", TRIES, hidden, readable]
-    subprocess.run(words, check=True, **fence.popen_options(folder))
+    subprocess.run(words, check=True, cwd=folder, preexec_fn=fence.enter)
     assert [file.read_text() for file in files] == ["text", "text", "new"]

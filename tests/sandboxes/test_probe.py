@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cronledger.runtime.sandbox import landlock
-from cronledger.runtime.sandbox.areas import installations
+from cronledger.runtime.sandbox.system_areas import installations
 from tests.support.data_folder import adopt_all
 from tests.support.machine import prefix
 from tests.support.serving import until

@@ -68,7 +68,7 @@ def test_the_envs_follow_every_change_and_each_reader_is_audited(cli, api):
     assert api.call("GET", "envs").refusal == "token_is_alive"
 
 
-def test_one_small_answer_is_kept(cli):
+def test_only_small_answers_are_kept(cli):
     cli.ok("task", "list")
     with connect(cli.location) as store:
         # On PostgreSQL a write in another database ends the keeping too, so it has several tries.
@@ -77,7 +77,7 @@ def test_one_small_answer_is_kept(cli):
             for tried in range(200)
         )
         kept_answer(store, "large", lambda: bytes(MOST_BYTES + 1))
-        assert store.kept_answer is None
+        assert not store.kept_answers
 
 
 def test_the_list_of_tasks_does_not_read_the_clock():

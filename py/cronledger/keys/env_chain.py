@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from cronledger.keys.secret_ref import SecretRef
-from cronledger.model.env_delta import DELTA_SCHEMA, delta_bytes, with_delta
+from cronledger.model.env_delta import delta_bytes, is_delta, with_delta
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 
@@ -30,9 +31,10 @@ def read_chain(
     read: Callable[[SecretRef], bytes], ref: SecretRef, plain: bytes | None = None
 ) -> list[Link]:
     """Reads the versions from a whole one up to this one. The caller may give its content."""
-    document = json.loads(plain or read(ref))
-    if document["schema"] != DELTA_SCHEMA:
-        return [Link(ref, Bundle.from_document(document), 0)]
+    plain = plain or read(ref)
+    if not is_delta(plain):
+        return [Link(ref, _whole(plain).copy(), 0)]
+    document = json.loads(plain)
     try:
         chain = read_chain(read, ref._replace(version=document["base"]))
     except Refusal as refusal:
@@ -44,6 +46,12 @@ def read_chain(
         except Refusal as second:
             raise (refusal if second.code in _ABSENT else second) from None
     return [*chain, Link(ref, with_delta(chain[-1].bundle, document), document["rank"])]
+
+
+@lru_cache(maxsize=1)
+def _whole(plain: bytes) -> Bundle:
+    """Parses a whole version once, since over a hundred others are built on it."""
+    return Bundle.from_bytes(plain)
 
 
 def next_delta(chain: list[Link], bundle: Bundle, whole_size: int) -> Delta | None:

@@ -38,6 +38,7 @@ class Envelopes:
 
     def __init__(self, store: Store, home: Home, folder: Path | None = None) -> None:
         self._store, self._home, self.chosen_folder = store, home, folder
+        self._keys_in_use: dict[str, Key] = {}  # found in the keyring, and noted as this store's
 
     @property
     def keyring(self) -> Keyring:
@@ -64,14 +65,16 @@ class Envelopes:
 
     def read(self, ref: SecretRef) -> bytes:
         envelope = self.envelope(ref)
-        key = self._key(envelope.key_id, ref)
+        key = self._keys_in_use.get(envelope.key_id) or self._key(envelope.key_id, ref)
         plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
         if not plain:
             raise Refusal("secret_not_authentic", version=ref.version)
         # A store that an older release wrote may be missing from the list of the key's users.
         # A damaged list must stop no task, so it is left to `write` and `keys retire` to report.
-        with suppress(OSError, Refusal):
-            KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
+        if key.key_id not in self._keys_in_use:
+            with suppress(OSError, Refusal):
+                KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
+            self._keys_in_use[key.key_id] = key
         return plain
 
     def write(self, ref: SecretRef, plain: bytes, key_id: str | None = None) -> None:

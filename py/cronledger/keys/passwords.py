@@ -5,13 +5,13 @@ import hashlib
 import hmac
 import secrets
 import unicodedata
-from typing import NamedTuple
-
-from cryptography.hazmat.primitives.hashes import SHA1
-from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from typing import TYPE_CHECKING, NamedTuple
 
 from cronledger.keys.cipher import decrypt, encrypt
 from cronledger.model.errors.refusal import Refusal
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 SHORTEST, LONGEST = 8, 1024
 _COSTS = "scrypt 32768 8 3"  # 32 MiB, which a router can spare
@@ -84,5 +84,9 @@ def step_of_code(second_factor: bytes, code: str, now_ms: int) -> int | None:
     return None
 
 
-def _totp(key: bytes) -> TOTP:
+def _totp(key: bytes) -> "TOTP":
+    # Only here, since the library takes 7 MiB.
+    from cryptography.hazmat.primitives.hashes import SHA1
+    from cryptography.hazmat.primitives.twofactor.totp import TOTP
+
     return TOTP(key, 6, SHA1(), _STEP_SECONDS)

@@ -41,6 +41,10 @@ def delta_bytes(base: Bundle, bundle: Bundle, *, base_version: int, rank: int) -
     return json.dumps(document, separators=(",", ":")).encode()
 
 
+def is_delta(plain: bytes) -> bool:
+    return plain.startswith(f'{{"schema":"{DELTA_SCHEMA}"'.encode())
+
+
 def with_delta(base: Bundle, delta: Mapping[str, Any]) -> Bundle:
     rows, details = [], dict(base.details)
     for part in delta["rows"]:

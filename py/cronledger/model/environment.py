@@ -61,7 +61,10 @@ def size_of(*texts: str | None) -> int:
 
 
 def is_too_long_for_exec(name: str, value: str) -> bool:
-    return size_of(name, "=", value) > MAX_VARIABLE_BYTES
+    may_be = (
+        4 * (len(name) + len(value)) >= MAX_VARIABLE_BYTES
+    )  # 4 is the most bytes of a character
+    return may_be and size_of(name, "=", value) > MAX_VARIABLE_BYTES
 
 
 def variables(rows: Iterable[EnvRow]) -> dict[str, str]:

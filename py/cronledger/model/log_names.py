@@ -2,7 +2,9 @@
 
 import re
 from datetime import datetime, tzinfo
+from functools import lru_cache
 
+_QUARTER_SECONDS = 900
 _PROGRAM = re.compile(r"(?:task +(?:-m +\S+ +)?)?([^\s=]+)")
 _LAST_DIGITS = re.compile(r"-([0-9]{3})\.log$")
 _PLAIN = re.compile(r"[\w.@+-]+")
@@ -22,8 +24,16 @@ def log_folder(log_name: str | None, command: str, number: int) -> str:
 
 def log_file(run_id: int, started_at_ms: int, zone: tzinfo) -> str:
     """The panel ends it with milliseconds. Runs that start together share those, but no id."""
-    started = datetime.fromtimestamp(started_at_ms // 1000, zone).isoformat("-")
-    return f"{started[:19].replace(':', '-')}-{run_id % 1000:03}.log"
+    quarter, seconds = divmod(started_at_ms // 1000, _QUARTER_SECONDS)
+    hour, minute = _start_of_quarter(quarter, zone)
+    return "%s-%02d-%02d-%03d.log" % (hour, minute + seconds // 60, seconds % 60, run_id % 1000)  # noqa: UP031
+
+
+@lru_cache(maxsize=4096)
+def _start_of_quarter(quarter: int, zone: tzinfo) -> tuple[str, int]:
+    """Returns the hour and the minute at which a quarter begins. No zone changes within one."""
+    start = datetime.fromtimestamp(quarter * _QUARTER_SECONDS, zone)
+    return f"{start:%Y-%m-%d-%H}", start.minute
 
 
 def last_digits_in(file: str) -> int | None:

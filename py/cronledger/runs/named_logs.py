@@ -73,14 +73,22 @@ class NamedLogs:
             for folder, keys in some:
                 yield folder, [log for key in keys for log in self._on_disk(runs.get(key, "[]"))]
 
-    def _on_disk(self, runs_json: str) -> Iterator[LogOnDisk]:
-        place = logs_folder(self._home, self._actor.project_id).as_posix()
-        for run_id, admitted_at_ms, started_at_ms in json.loads(runs_json):
-            try:
-                size = os.stat(f"{place}/{stored_name(run_id, admitted_at_ms)}").st_size
-            except FileNotFoundError:
-                continue
-            yield log_file(run_id, started_at_ms, self._zone), size, started_at_ms
+    def _on_disk(self, runs_json: str) -> list[LogOnDisk]:
+        try:
+            folder = os.open(logs_folder(self._home, self._actor.project_id), os.O_PATH)
+        except FileNotFoundError:
+            return []
+        logs = []
+        try:
+            for run_id, admitted_at_ms, started_at_ms in json.loads(runs_json):
+                try:
+                    size = os.stat(stored_name(run_id, admitted_at_ms), dir_fd=folder).st_size
+                except FileNotFoundError:
+                    continue
+                logs.append((log_file(run_id, started_at_ms, self._zone), size, started_at_ms))
+        finally:
+            os.close(folder)
+        return logs
 
     def named(self, folder: str, file: str | None) -> Iterator[NamedLog]:
         """Yields the log with this file name, or all of the folder's if `file` is None."""

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import signal
+from typing import NoReturn
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -30,6 +32,12 @@ def watch_file(watch_fd: int, path: str) -> None:
 def send_signal(process_fd: int, number: int) -> None:
     """Signals the process whose folder in /proc is open, and never a later one with its id."""
     syscall(_SYS_PIDFD_SEND_SIGNAL, process_fd, number, 0, 0)
+
+
+def exec_program(words: list[str] | list[bytes], environment: dict[bytes, bytes]) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(words[0], words, environment)
 
 
 def syscall(*numbers: int) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from enum import StrEnum
 from typing import Any, ClassVar, Self, TypeVar
@@ -53,7 +53,8 @@ class Store(ABC):
         self._depth = 0
         self._awaiting_commit: list[ExitStack] = []  # one for each open transaction
         self.ready_at: Row | None = None  # the state in which it was last found ready
-        self.kept_answer: tuple[object, bytes] | None = None  # see kept_answer.py
+        self.kept_answers: dict[Hashable, bytes] = {}  # see kept_answer.py
+        self.kept_at: str | None = None  # the data_stamp for which they hold
         self.is_dry_run = False  # inside a transaction that will not be kept
         # What the policy has allowed the current request. A write asks again, in SQL.
         self.allowed: dict[tuple[str, str, str], Row] | None = None

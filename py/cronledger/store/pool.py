@@ -2,20 +2,28 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.sqlite import SqliteStore
 
-_TURN_SECONDS = 10
+_TURN_SECONDS, _UNUSED_SECONDS = 10, 30
+
+
+class _Idle(NamedTuple):
+    store: Store
+    inode: int | None  # of its file
+    since: float
 
 
 class Pool:
     def __init__(self, connect: Callable[[], Store]) -> None:
         self._connect = connect
-        self._idle: list[tuple[Store, int | None]] = []  # each with the inode of its file
+        self._idle: list[_Idle] = []
         self._lock, self._writers = threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -32,23 +40,29 @@ class Pool:
                 store.close()
             else:
                 with self._lock:
-                    self._idle.append((store, inode))
+                    self._idle.append(_Idle(store, inode, time.monotonic()))
 
-    def close_idle(self) -> None:
+    def close_idle(self, for_seconds: float = 0) -> None:
         with self._lock:
-            idle, self._idle = self._idle, []
-        for store, _ in idle:
-            store.close()
+            before = time.monotonic() - for_seconds
+            closing = [each for each in self._idle if each.since <= before]
+            self._idle = [each for each in self._idle if each.since > before]
+        for each in closing:
+            each.store.close()
+
+    def close_unused(self) -> None:
+        """Closes the connections that no request has needed lately: each holds megabytes."""
+        self.close_idle(_UNUSED_SECONDS)
 
     def _take(self) -> tuple[Store, int | None]:
         with self._lock:
             found = self._idle.pop() if self._idle else None
         if found:
-            store, inode = found
+            store, inode, _ = found
             with suppress(Refusal):
                 if _inode_of(store) == inode:
                     store.now_ms()  # refused if the connection is lost
-                    return found
+                    return store, inode
             # The server has restarted, or the file was replaced. That goes for the others too.
             store.close()
             self.close_idle()

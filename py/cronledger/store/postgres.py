@@ -137,7 +137,7 @@ class PostgresStore(Store):
                 cursor.execute(statement, parameters)
             if last.startswith(("select", "with")):
                 # Only `execute` keeps a query's plan, and only `stream` holds one row at a time.
-                run = cursor.execute if self.is_resident else cursor.stream
+                run = partial(cursor.execute, prepare=True) if self.is_resident else cursor.stream
                 yield from run(last, parameters)
             else:
                 cursor.execute(last, parameters)
@@ -195,7 +195,8 @@ class PostgresStore(Store):
 
     def catalog(self, ours: Catalog) -> Catalog:
         """Returns the schema's objects, without the indexes that a DBA has added."""
-        found = self._fingerprints()
+        if (found := self._fingerprints()) == ours:
+            return ours
         return {
             name: found[name] for name in found if name in ours or not name.startswith("index ")
         }

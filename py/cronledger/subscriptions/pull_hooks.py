@@ -37,9 +37,10 @@ def run_hook(
     secret_store = node_context.secret_store_of(actor.store)
     folders, scripts = PanelFolders(node_context.home, account), node_context.scripts_of(project_id)
     files = ProjectFiles(project_id, secret_store, folders, scripts, account)
-    run_env = run_environment_of(files, envs_ref)
+    version = secret_store.open(envs_ref)
+    run_env = run_environment_of(files, version)
     run_env = replace(run_env.with_config_only(), time_limit_ms=None)  # a pull has its own
-    masker = Maskers().new(secret_store, envs_ref, run_env.hooks)
+    masker = Maskers().new(version, run_env.hooks)
     spec = spec_of_shell_text(f'cd "$QL_DIR"\n{text}')
     with tempfile.TemporaryFile(dir=programs.scratch) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}

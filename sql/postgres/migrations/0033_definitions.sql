@@ -4970,6 +4970,29 @@ comment on function secret_custody_guard is
     'This guard lets the place of the secrets be chosen with the first secret. After that only an '
     'owner of every Project that has secrets may move them.';
 
+create or replace function lagging_sequences(with_secrets boolean default true)
+returns table (sequence_name text, needed bigint)
+language plpgsql stable security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan as $$
+begin
+    return query
+    select name, used from (values
+        ('audit_events_audit_key_seq', (select max(audit_key) from audit_events)),
+        ('context_recipes_recipe_key_seq', (select nullif(max(recipe_key), 1) from context_recipes)),
+        ('execution_revisions_execution_key_seq', (select max(execution_key) from execution_revisions)),
+        ('task_revisions_task_key_seq', (select max(task_key) from task_revisions)),
+        ('runs_run_id_seq', (select max(run_id) from runs)),
+        ('notifications_notification_id_seq', (select max(notification_id) from notifications)),
+        ('pull_attempts_attempt_id_seq', (select max(attempt_id) from pull_attempts)),
+        ('secret_versions', case when with_secrets then (
+            select max(version_of_secret_ref(secret_ref)) from (
+                select secret_ref from living_secrets union all select secret_ref from destroyed_secrets
+            ) as every_secret
+        ) end)
+    ) as found (name, used)
+    where used > coalesce(pg_sequence_last_value(name::regclass), 0);
+end $$;
+
 comment on function lagging_sequences is
     'This function lists the sequences that would give a key which is in use. Checking the '
     'secrets'' sequence takes a scan, and each other a lookup.';

@@ -109,7 +109,8 @@ comment on view project_problems is
 
 create function lagging_sequences(with_secrets boolean default true)
 returns table (sequence_name text, needed bigint)
-language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+language plpgsql stable security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_generic_plan as $$
 begin
     return query
     select name, used from (values

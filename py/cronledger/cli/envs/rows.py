@@ -39,7 +39,7 @@ from cronledger.model.environment import (
 )
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import print_notice
-from cronledger.runtime.launch.job import exec_program
+from cronledger.runtime.linux import exec_program
 from cronledger.runtime.masking.masked_remarks import Remarks
 from cronledger.store.base import Role
 

@@ -114,7 +114,7 @@ def serve(
         gateway.node_context,
         Limits(most, keep_ms, by_settings=not (admit_only or concurrency)),
         say_unbuffered,
-        on_file_change=gateway.pool.close_idle,
+        gateway.pool,
         listener_problems=gateway.crowding.problems,
         set_readiness=gateway.set_readiness,
     )

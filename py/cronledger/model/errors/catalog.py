@@ -10,11 +10,11 @@ The console shows console_sentence and console_advice where a language has them.
 offers console_link, which is a page's path within the Project.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from cronledger.model.tables import PACKAGE, read_table
+from cronledger.model.tables import PACKAGE
 
 KINDS = ("errors", "problems", "node_problems", "fallbacks", "phrases")
 
@@ -65,8 +65,17 @@ class PhrasedError(Phrase, ValueError):
 
 
 @cache
+def read_files() -> Callable[[], dict[str, dict[str, Any]]]:
+    """Reads every feature's file, and returns what parses them: parsed, they are far larger."""
+    import tomllib  # here, since most commands need no text
+
+    files = {path.parent.name: path.read_bytes() for path in sorted(PACKAGE.glob("*/errors.toml"))}
+    return lambda: {feature: tomllib.loads(data.decode()) for feature, data in files.items()}
+
+
+@cache
 def features() -> dict[str, dict[str, Any]]:
-    return {path.parent.name: read_table(path) for path in sorted(PACKAGE.glob("*/errors.toml"))}
+    return read_files()()
 
 
 @cache

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.environment import child_environment, variables
+from cronledger.model.environment import Bundle, child_environment, variables
 from cronledger.model.hooks import Hook, code_lines
 from cronledger.runtime.launch.libraries import libraries_folder, python_of_libraries
 from cronledger.runtime.launch.panel_folders import PanelFolders
@@ -28,14 +28,14 @@ class ProjectFiles(NamedTuple):
     run_as: pwd.struct_passwd | None
 
 
-def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvironment:
+def run_environment_of(source: ProjectFiles, version: Bundle) -> RunEnvironment:
     store, project = source.secret_store.store, {"project_id": source.project_id}
     settings = {row["name"]: row["value"] for row in store.rows("settings", **project)}
     hooks = {
         row["name"]: Hook.from_bytes(source.secret_store.read(row["secret_ref"])).text
         for row in list(store.rows("kept_secrets", kind="hook", **project))
     }
-    envs = variables(source.secret_store.open(secret_ref).rows)
+    envs = variables(version.rows)
     places = source.panel_folders.variables(source.project_id, source.scripts)
     libraries = libraries_folder(source.secret_store.home, source.project_id, source.scripts)
     ours = child_environment({}, without_vaults=source.secret_store.is_external)

@@ -8,11 +8,11 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, Protocol
 
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.launch.commands import CannotStart
@@ -34,12 +34,20 @@ class Ending(NamedTuple):
     exit_code: int | None = None
 
 
+class Process(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+
 class Job:
     """A started process with its descendants. Only creating one may wait, for a disk."""
 
-    def __init__(self, launch: Launch, **options: Any) -> None:
-        """Starts the launch with Popen's options, which must make it the leader of a group."""
-        self._launch, self._options = launch, options
+    def __init__(
+        self, launch: Launch, start: Callable[..., Process] = subprocess.Popen, **options: Any
+    ) -> None:
+        """Starts the launch with Popen's options. The process must become the leader of a group."""
+        self._launch, self._start_process, self._options = launch, start, options
         self._after_mark: int | None = None
         self._stopped_as: Ending | None = None
         self._timed_out_as: Ending | None = None  # while the hooks after it run
@@ -50,7 +58,7 @@ class Job:
         limit = launch.time_limit_ms
         try:
             with files_in_memory(launch) as files:
-                self._process = subprocess.Popen(
+                self._process = self._start_process(
                     words_of(launch),
                     env=environment_of(launch, files | launch.outputs),
                     pass_fds=[*files.values(), *launch.outputs.values()],
@@ -161,9 +169,3 @@ def cannot_start(error: OSError, launch: Launch) -> CannotStart:
         advice = ": run `cronledger deps install`" if program.startswith("ts-node") else ""
         return CannotStart("program_missing", f"{program} is not installed, or not on PATH{advice}")
     return CannotStart("start_failed", f"{program} could not be started: {error.strerror}")
-
-
-def exec_program(words: list[str] | list[bytes], environment: Environment) -> NoReturn:
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(words[0], words, environment)

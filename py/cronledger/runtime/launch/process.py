@@ -72,6 +72,11 @@ class RunEnvironment:
     places: list[str] = field(default_factory=list)  # whose scripts start in a sandbox
     places_read_at: float = 0.0  # a file that is newer may be in a place that they lack
 
+    @property
+    def long_envs(self) -> dict[str, str]:
+        """The Envs with which Linux would start no program."""
+        return {name: text for name, text in self.envs.items() if is_too_long_for_exec(name, text)}
+
     def with_config_only(self) -> Self:
         """Returns a copy that has config.sh, but no other hook."""
         config = {name: text for name, text in self.hooks.items() if name == CONFIG}
@@ -117,7 +122,7 @@ def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
 
     A missing work folder is refused, unless the task is still as it was adopted.
     """
-    notes = [f"{name} {_TOO_LONG}" for name in _long(run_env.envs)]
+    notes = [f"{name} {_TOO_LONG}" for name in run_env.long_envs]
     work_dir = work_dir_of(spec, run_env)
     if work_dir and not work_folder(Path(run_env.scripts), work_dir):
         if not run_env.is_as_adopted:
@@ -202,7 +207,7 @@ def _typed_line(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     line = with_panels_folders(spec.invocation.command, run_env.data)
     inner = replace(
         run_env,
-        envs=_long(run_env.envs),
+        envs=run_env.long_envs,
         hooks={name: text for name, text in run_env.hooks.items() if name != CONFIG},
     )
     limit = run_env.time_limit_ms
@@ -229,7 +234,7 @@ def through_launcher(
         "form": command.form,
         "words": command.words,
         "folder": str(command.folder),
-        "long_names": list(_long(run_env.envs)),
+        "long_names": list(run_env.long_envs),
         "has_hooks_after": "yes" if has_hooks_after else "",
         "node_preload": NODE_PRELOAD,
         "python_path": str(LAUNCHER / "python"),
@@ -273,12 +278,8 @@ def shell_hooks(spec: TaskSpec, run_env: RunEnvironment) -> dict[str, str]:
     }
 
 
-def _long(envs: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in envs.items() if is_too_long_for_exec(name, value)}
-
-
 def variables_of(run_env: RunEnvironment) -> dict[str, str]:
-    long = _long(run_env.envs)
+    long = run_env.long_envs
     return {
         **{name: value for name, value in run_env.variables.items() if name not in _OF_ONE_LAUNCH},
         **{name: value for name, value in run_env.envs.items() if name not in long},
@@ -288,7 +289,7 @@ def variables_of(run_env: RunEnvironment) -> dict[str, str]:
 
 def files_of(run_env: RunEnvironment, inner: RunEnvironment) -> dict[str, str]:
     """Returns the files that carry the Envs, and `inner` for any `task` that the run calls."""
-    long = _long(run_env.envs)
+    long = run_env.long_envs
     exports = (
         f"export {'-n ' if name in long else ''}{name}={shlex.quote(value)}\n"
         for name, value in run_env.envs.items()

@@ -20,7 +20,6 @@ from cronledger.runtime.launch.job import (
     Job,
     cannot_start,
     environment_of,
-    exec_program,
     files_in_memory,
     words_of,
 )
@@ -39,6 +38,7 @@ from cronledger.runtime.launch.starter_client import (
     current_places,
     run_in_its_sandbox,
 )
+from cronledger.runtime.linux import exec_program
 from cronledger.runtime.wakeup import Signals, Wakeup
 
 

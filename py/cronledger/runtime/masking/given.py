@@ -4,43 +4,26 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from cronledger.keys.secret_store import SecretStore
+from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.hooks import CONFIG
 from cronledger.model.shell.config_file import written_values
 from cronledger.runtime.masking.masker import Masker
 from cronledger.runtime.masking.matcher import Matcher
 from cronledger.runtime.masking.secret_texts import Value
-from cronledger.runtime.wakeup import uptime
 
-_READING_SECONDS = 1
 _MOST_MATCHERS, _MOST_KEPT_BYTES = 8, 100_000  # not counting the newest matcher
 
-_Source = tuple[tuple[Value, ...], str, str]  # the rows, config.sh and task_before.sh
+_Source = tuple[tuple[EnvRow, ...], str, str]  # the rows, config.sh and task_before.sh
 
 
 class Maskers:
     """Makes a masker for each run. Runs of one version share a matcher, built at its first use."""
 
     def __init__(self) -> None:
-        self._rows: dict[str | None, tuple[Value, ...]] = {}
-        self._read_at = 0.0
         self._matchers: dict[_Source, Matcher] = {}  # only the thread that writes logs uses them
 
-    def new(
-        self,
-        secret_store: SecretStore,
-        secret_ref: str | None,
-        hooks: Mapping[str, str],
-        own_hook: str | None = None,
-    ) -> Masker:
-        # A store that is restored may use a reference again.
-        if uptime() - self._read_at > _READING_SECONDS:
-            self._rows, self._read_at = {}, uptime()
-        if secret_ref not in self._rows:
-            rows = [row for row in secret_store.open(secret_ref).rows if row.is_active]
-            values = (Value(row.name or "", row.value or "", row.id) for row in rows)
-            self._rows[secret_ref] = tuple(values)
-        source = self._rows[secret_ref], hooks.get(CONFIG, ""), hooks.get("task_before.sh", "")
+    def new(self, version: Bundle, hooks: Mapping[str, str], own_hook: str | None = None) -> Masker:
+        source = tuple(version.rows), hooks.get(CONFIG, ""), hooks.get("task_before.sh", "")
         masker = Masker(partial(self._matcher_of, source))
         masker.learn(_exported_by(own_hook or ""))
         return masker
@@ -50,8 +33,9 @@ class Maskers:
             rows, config, hook = source
             # What config.sh sets without exporting is often joined into what it does export.
             settings = [Value(name, text) for name, text in written_values(config)]
+            envs = [Value(row.name or "", row.value or "", row.id) for row in rows if row.is_active]
             matcher = Matcher()
-            matcher.add([*rows, *settings, *_exported_by(hook)])
+            matcher.add([*envs, *settings, *_exported_by(hook)])
         kept = self._matchers
         while len(kept) > _MOST_MATCHERS or sum(m.size for m in kept.values()) > _MOST_KEPT_BYTES:
             del kept[next(iter(kept))]

@@ -10,6 +10,7 @@ from cronledger.model.notices import give_notice
 from cronledger.runtime.node.store_watch import PostgresWatch, SqliteWatch
 from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Store
+from cronledger.store.pool import Pool
 from cronledger.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:
@@ -26,9 +27,9 @@ _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
 
 class StoreConnection:
-    def __init__(self, connect: Callable[[], Store], on_change: Callable[[], None]) -> None:
-        """Takes `on_change`, which must close this process's other connections to the file."""
-        self._connect, self._on_change = connect, on_change
+    def __init__(self, connect: Callable[[], Store], others: Pool) -> None:
+        """`others` has the connections of this process's listeners."""
+        self._connect, self.others = connect, others
         self.store: Store | None = None
         self._former_store: Store | None = None  # also once it is closed
         self._stamp: _Stamp | None = None
@@ -79,7 +80,7 @@ class StoreConnection:
         """Closes the connection if another process has changed or replaced the SQLite file."""
         if not (self.store and self._stamp) or (stamp := _stamp_of(self.store)) == self._stamp:
             return
-        self._on_change()
+        self.others.close_idle()
         is_replaced = stamp is None or stamp[0] != self._stamp[0]
         if is_replaced and self.has_written:  # or those pages would be taken for the new file's
             self._empty_the_wal(self.store)

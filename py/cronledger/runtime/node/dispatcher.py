@@ -16,6 +16,7 @@ from cronledger.runtime.node.checkpoints import DailyCheckpoint
 from cronledger.runtime.node.connection import StoreConnection
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
+from cronledger.runtime.node.heap import release_free_memory
 from cronledger.runtime.node.library_orders import LibraryOrders
 from cronledger.runtime.node.node_files import store_name_of
 from cronledger.runtime.node.node_problems import NodeProblems
@@ -362,6 +363,9 @@ class Dispatcher:
         self._runner.starts.checkouts.reap()
         self._end_runs_of_dead_nodes(store)
         self._scheduler.report_presence(store, self._problems.codes)
+        self._connection.others.close_unused()
+        if not self._runner.is_busy:
+            release_free_memory()
         self._next_round_at = uptime() + _ROUND_SECONDS
 
     def _end_runs_of_dead_nodes(self, store: Store) -> None:

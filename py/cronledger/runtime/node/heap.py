@@ -1,4 +1,4 @@
-"""One heap for all the threads of a node."""
+"""Keeping a node's heap small."""
 
 from cronledger.runtime.linux import libc
 
@@ -11,6 +11,11 @@ def share_one_heap() -> None:
     glibc gives each thread a heap of its own, which stays as large as that thread's largest
     request. Python's threads take turns, so they gain nothing by it. musl has one heap anyway.
     """
-    # Without it, an idle node that has answered 300 requests holds 1.12 times as much: 66 MiB.
     if set_option := getattr(libc, "mallopt", None):
         set_option(_M_ARENA_MAX, 1)
+
+
+def release_free_memory() -> None:
+    """Gives the heap's free pages back to the system. musl does that by itself."""
+    if trim := getattr(libc, "malloc_trim", None):
+        trim(0)

@@ -16,6 +16,7 @@ from cronledger.runtime.node.threads import Node
 from cronledger.runtime.node.vault_watch import OUT_OF_REACH
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Store
+from cronledger.store.pool import Pool
 
 _STUCK_SECONDS, _BREAK_OFF_SECONDS = 5, 30
 _MOST_AT_ONCE, _FEWEST_AT_ONCE = 64, 4
@@ -39,12 +40,12 @@ class Server:
         node_context: NodeContext,
         limits: Limits,
         say: Callable[[str], None],
-        on_file_change: Callable[[], None] = lambda: None,
+        pool: Pool,
         listener_problems: Callable[[], Mapping[str, str | None]] = dict,
         set_readiness: Callable[[bool], None] = lambda _: None,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
-        self._connection = StoreConnection(connect, on_file_change)
+        self._connection = StoreConnection(connect, pool)
         self._node_context, self._limits, self._say = node_context, limits, say
         self._listener_problems, self._set_readiness = listener_problems, set_readiness
 
@@ -52,7 +53,7 @@ class Server:
         """Serves until SIGTERM, and then stops the running tasks and records their ends."""
         home = self._node_context.home
         home.create()
-        catalog.features()  # now, since a node in trouble may be unable to open a file
+        catalog.read_files()  # now, since a node in trouble may be unable to open a file
         log = BackgroundWriter(self._say, most_waiting=1000)
         for line in first_lines:
             log.send(line)

@@ -5,9 +5,11 @@ import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import EXTRA
 from cronledger.model.libraries import last_missing_module
@@ -47,6 +49,13 @@ _OnEnd = Callable[[Ending], None]
 _Streams = Mapping[str, int]
 
 
+class _Reading(NamedTuple):
+    """A Project as it is now, with one version of its Envs."""
+
+    project: ProjectSandboxes
+    version: Bundle
+
+
 class Starts:
     def __init__(self, node_context: NodeContext, node: Node, say: Callable[[str], None]) -> None:
         self._node_context, self._node = node_context, node
@@ -56,12 +65,12 @@ class Starts:
         self._script_socket = ScriptSocket(answer, node_context.run_as) if answer else None
         self._launcher, self._maskers = Launcher(node_context), Maskers()
         self._hook_logs = HookLogs(node.logs, node_context.run_as)
-        self._projects: dict[tuple[str, str | None], ProjectSandboxes] = {}
-        self._projects_read_at = 0.0
+        self._readings: dict[tuple[str, str | None], _Reading] = {}
+        self._read_at = 0.0
         self._noted: set[tuple[str, str, str, bool]] = set()
 
     def forget_environments(self) -> None:
-        self._projects.clear()
+        self._readings.clear()
         self.checkouts.forget()
 
     def may_start(self, store: Store, run: Row, spec: TaskSpec, waited: float) -> bool:
@@ -69,7 +78,7 @@ class Starts:
         if not self.checkouts.behind(store, run["project_id"]):
             return True
         end_pulls_of_dead_nodes(self._node_context.home, store)
-        project = self._project(store, run["project_id"], run["secret_ref"])
+        project, _ = self._read(store, run["project_id"], run["secret_ref"])
         return self.checkouts.may_start(store, project, spec, run["sandbox"], waited)
 
     def start_run(
@@ -82,7 +91,7 @@ class Starts:
         if needs_scripts_folder(spec) and not self._node_context.scripts_of(run["project_id"]):
             sentence = "no scripts folder is known: name it with --scripts"
             raise CannotStart("scripts_folder_missing", sentence)
-        project = self._project(store, run["project_id"], run["secret_ref"])
+        project, version = self._read(store, run["project_id"], run["secret_ref"])
         mark = run_mark(self._node.name, run["run_id"])
         own = {"ID": str(run["number"]), RUN_VARIABLE: mark}
         run_env = replace(
@@ -94,8 +103,7 @@ class Starts:
         faults = list(hook_faults(spec, run_env))
         notes = faults + notes_on(spec, run_env) + [DROPPED_WORDS] * run["had_more_words"]
         notes += self.checkouts.notes(store, project, spec, run["sandbox"])
-        secret_store = self._node_context.secret_store_of(store)
-        masker = self._maskers.new(secret_store, run["secret_ref"], run_env.hooks, spec.before_hook)
+        masker = self._maskers.new(version, run_env.hooks, spec.before_hook)
 
         def access_of(sandbox: str | None) -> dict[str, str]:
             if not self._script_socket:
@@ -118,10 +126,7 @@ class Starts:
                 ending = ending._replace(state="failed", reason="hook_unreadable")
             on_end(ending)
 
-        check = None
-        if run["fail_on"]:
-            version = secret_store.open(run["secret_ref"])
-            check = OutputCheck(run["fail_on"], masked_remarks(version))
+        check = OutputCheck(run["fail_on"], masked_remarks(version)) if run["fail_on"] else None
         log = Log(file, run_env.log_limit_bytes, masker, check)
         watched, started = self._watch(
             launch, mark, log, ended, is_exclusive=spec.overlap != "allow"
@@ -135,7 +140,7 @@ class Starts:
         project_id, context = run["project_id"], self._node_context
         # It is only a help, and the store refuses a name that is not plain. The log has the cause.
         with suppress(Refusal, OSError):
-            run_env = self._project(store, project_id, run["secret_ref"]).run_env
+            run_env = self._read(store, project_id, run["secret_ref"]).project.run_env
             libraries = libraries_folder(context.home, project_id, context.scripts_of(project_id))
             spec, whose = TaskSpec.from_json(run["spec_json"]), {"node": self._node.name}
             if is_a_missing_library(missing, spec, run_env, libraries):
@@ -161,14 +166,13 @@ class Starts:
     def start_extra(self, store: Store, row: Row, path: Path, on_end: _OnEnd) -> Watched | None:
         """Starts extra.sh for a row of projects_with_extra. Returns None if it has no code."""
         project_id, socket = row["project_id"], self._script_socket
-        project = self._project(store, project_id, row["secret_ref"])
+        project, version = self._read(store, project_id, row["secret_ref"])
         if not (script := project.run_env.hooks.get(EXTRA)):
             return None
         run_env, spec = project.run_env.with_config_only(), spec_of_shell_text(script)
         mark = run_mark(self._node.name, f"{project_id}/{EXTRA}")
         run_env = replace(run_env, variables=run_env.variables | {RUN_VARIABLE: mark})
-        secret_store = self._node_context.secret_store_of(store)
-        masker = self._maskers.new(secret_store, row["secret_ref"], run_env.hooks, None)
+        masker = self._maskers.new(version, run_env.hooks, None)
 
         def access_of(sandbox: str | None) -> dict[str, str]:
             return socket.admit_extra(project_id) if socket and not sandbox else {}
@@ -188,23 +192,25 @@ class Starts:
         log = Log(open_log(path), run_env.log_limit_bytes, masker)
         return self._watch(launch, mark, log, ended, is_exclusive=False)[0]
 
-    def _project(self, store: Store, project_id: str, secret_ref: str | None) -> ProjectSandboxes:
+    def _read(self, store: Store, project_id: str, secret_ref: str | None) -> _Reading:
         """Reads a Project's environment. Runs that start within a second share one reading."""
-        if uptime() - self._projects_read_at > _READING_SECONDS:
-            self._projects, self._projects_read_at = {}, uptime()
-        if (project_id, secret_ref) not in self._projects:
-            context = self._node_context
-            secret_store, scripts = context.secret_store_of(store), context.scripts_of(project_id)
+        if uptime() - self._read_at > _READING_SECONDS:
+            self._readings, self._read_at = {}, uptime()
+        if (project_id, secret_ref) not in self._readings:
+            # One SecretStore, which asks only once where the secrets are.
+            secret_store_of = lru_cache(maxsize=1)(self._node_context.secret_store_of)
+            context = self._node_context._replace(secret_store_of=secret_store_of)
+            secret_store, scripts = secret_store_of(store), context.scripts_of(project_id)
             source = ProjectFiles(
                 project_id, secret_store, self._panel_folders, scripts, context.run_as
             )
-            run_env = run_environment_of(source, secret_ref)
+            version = secret_store.open(secret_ref)
+            run_env = run_environment_of(source, version)
             if context.hand_over_tokens:
                 context.hand_over_tokens(project_id, run_env.variables)
-            self._projects[project_id, secret_ref] = ProjectSandboxes(
-                context, store, project_id, run_env
-            )
-        return self._projects[project_id, secret_ref]
+            project = ProjectSandboxes(context, store, project_id, run_env)
+            self._readings[project_id, secret_ref] = _Reading(project, version)
+        return self._readings[project_id, secret_ref]
 
     def _watch(
         self,

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,16 @@ from cronledger.runtime.sandbox.areas import (
     identity_of,
     is_within,
     reach_of,
-    system_reach,
     without,
 )
 from cronledger.runtime.sandbox.contents import Contents, files_in
-from cronledger.runtime.sandbox.fence import USER_NAME, Fence, Layers, layers_for, require_enough
+from cronledger.runtime.sandbox.fence import USER_NAME, Fence, Layers
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, is_for_everyone
+from cronledger.runtime.sandbox.layers import layers_for, require_enough
 from cronledger.runtime.sandbox.private_folder import Copy, Tree, lay_out, put
 from cronledger.runtime.sandbox.project_layout import ProjectLayout, is_withheld
+from cronledger.runtime.sandbox.spawner import spawn
+from cronledger.runtime.sandbox.system_areas import system_reach
 from cronledger.runtime.sandbox.users import close_to_others, give_folder, user_id_of
 
 _LIBRARIES_AMONG_SCRIPTS = ("node_modules", "package.json")
@@ -66,8 +69,7 @@ class Sandbox:
         )
 
     def start(self, launch: Launch, **streams: Any) -> Job:
-        options = self.fence.popen_options(launch.folder)
-        return Job(launch, start_new_session=True, **streams, **options)
+        return Job(launch, partial(spawn, self.fence), **streams)
 
 
 def build_sandbox(

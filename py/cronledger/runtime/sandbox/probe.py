@@ -14,8 +14,10 @@ from typing import TypedDict, cast
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.process import LAUNCHER
-from cronledger.runtime.sandbox.areas import Access, Area, Reach, system_reach
-from cronledger.runtime.sandbox.fence import Fence, Layers, layers_for
+from cronledger.runtime.sandbox.areas import Access, Area, Reach
+from cronledger.runtime.sandbox.fence import Fence, Layers
+from cronledger.runtime.sandbox.layers import layers_for
+from cronledger.runtime.sandbox.system_areas import system_reach
 from cronledger.runtime.sandbox.users import USER_IDS
 
 _PATIENCE_SECONDS = 20
@@ -37,7 +39,7 @@ def probe(folders: Iterable[str], *, store_is_on_a_socket: bool) -> Probed:
         return Probed(holds=False, layers=[], gaps=[], cause=cast(Phrase, cause))
     names = [name for name, is_there in layers._asdict().items() if is_there]
     gaps = None
-    with suppress(OSError, subprocess.TimeoutExpired):
+    with suppress(OSError, subprocess.SubprocessError):
         gaps = _gaps(layers)
     if gaps is None:
         return Probed(holds=False, layers=names, gaps=[], cause=Phrase("trial_did_not_start"))
@@ -67,6 +69,7 @@ def _gaps(layers: Layers) -> tuple[str, ...] | None:
             text=True,
             timeout=_PATIENCE_SECONDS,
             check=False,
-            **fence.popen_options("/"),
+            cwd="/",
+            preexec_fn=fence.enter,
         )
     return None if tried.returncode else tuple(tried.stdout.split())

@@ -13,7 +13,8 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.model.scripts import data_folder_of
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.checkout_paths import CheckoutRoot
-from cronledger.runtime.sandbox.areas import installations, is_within
+from cronledger.runtime.sandbox.areas import is_within
+from cronledger.runtime.sandbox.system_areas import installations
 from cronledger.store.base import Row
 
 

@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 from flask import request
 
+from cronledger.access.tokens import digest_of
 from cronledger.envs import edit, listing
 from cronledger.envs.edit import Fields
 from cronledger.envs.listing import ListedEnv, RowChoice, labels_of, one_row
 from cronledger.model.shell.task_line import is_shell_identifier
+from cronledger.store.kept_answer import kept_answer
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.envelope import iso_time, javascript_time, json_bytes, response_of
 from cronledger.web.api.common.labels import LABELS, RELABELLING, relabelling
@@ -34,12 +36,19 @@ _NEW = {"value": text, "name": _variable_name}
 @routes.on("GET", "/envs")
 def search(caller: Caller) -> Answer:
     asked = shapes.query(optional={"searchValue": shapes.any_text})
-    return response_of(_encoded(tuple(caller.envs.search(asked.get("searchValue"))), caller.zone))
+    sought = asked.get("searchValue")
+
+    def build() -> bytes:
+        return _encoded(tuple(caller.envs.search(sought)), caller.zone)
+
+    # For each token, since each one's first reading of a version is audited.
+    question = ("envs", digest_of(caller.token), sought)
+    return response_of(kept_answer(caller.actor.store, question, build))
 
 
 @lru_cache(maxsize=1)
 def _encoded(envs: tuple[ListedEnv, ...], zone: ZoneInfo) -> bytes:
-    """Bots poll. Each request still reads the rows that it may see, and only encoding is saved."""
+    """Encodes a list once, though the store may change between a bot's polls."""
     return json_bytes({"code": 200, "data": [_shown(zone, env) for env in envs]})
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from tempfile import SpooledTemporaryFile
-from typing import Any
 
 from flask import request
 from werkzeug.wsgi import wrap_file
@@ -27,7 +26,7 @@ def tree(caller: Caller) -> Answer:
         answer = on_failure.enter_context(SpooledTemporaryFile(_TREE_BYTES_IN_MEMORY))
         answer.write(b'{"code":200,"data":[')
         for place, (folder, logs) in enumerate(_logs(caller).by_folder()):
-            answer.write((b"," if place else b"") + json_bytes(_directory(folder, logs)))
+            answer.write((b"," if place else b"") + _directory(folder, logs))
         answer.write(b"]}")
         answer.seek(0)
         on_failure.pop_all()
@@ -72,17 +71,15 @@ def _text(caller: Caller, path: str | None, name: str) -> str:
     return next((logs.text_of(log) for log in logs.named(folder, file) if log.path.exists()), "")
 
 
-def _directory(folder: str, logs: list[LogOnDisk]) -> dict[str, Any]:
-    files = [
-        {
-            "title": file,
-            "type": "file",
-            "key": f"{folder}/{file}",
-            "parent": folder,
-            "size": size,
-            "createTime": started_at_ms,
-        }
-        for file, size, started_at_ms in sorted(logs, reverse=True)
-    ]
-    heading = {"title": folder, "key": folder, "type": "directory", "parent": ""}
-    return heading | {"createTime": files[-1]["createTime"] if files else 0, "children": files}
+def _directory(folder: str, logs: list[LogOnDisk]) -> bytes:
+    """Writes a folder's JSON. A file's name needs no escaping, and `dumps` takes thrice as long."""
+    logs, name = sorted(logs, reverse=True), json_bytes(folder).decode()[1:-1]
+    files = ",".join(
+        f'{{"title":"{file}","type":"file","key":"{name}/{file}","parent":"{name}",'
+        f'"size":{size},"createTime":{started_at_ms}}}'
+        for file, size, started_at_ms in logs
+    )
+    return (
+        f'{{"title":"{name}","key":"{name}","type":"directory","parent":"",'
+        f'"createTime":{logs[-1][2] if logs else 0},"children":[{files}]}}'
+    ).encode()

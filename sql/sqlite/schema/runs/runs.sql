@@ -101,7 +101,7 @@ create index runs_of_task on runs (task_key);
 create index live_runs on runs (task_key, state) where finished_at_ms is null;
 create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
 create index lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
-create index unsuccessful_runs on runs (run_id)
+create index unsuccessful_runs on runs (run_id, state)
 where state not in ('queued', 'running', 'succeeded');
 
 create trigger runs_guard before insert on runs

@@ -124,6 +124,7 @@ function resolveImportsWhenNeeded() {
   let isRegistered = false;
   function register() {
     isRegistered = true;
+    if (!require("worker_threads").isMainThread) return; // asked only now, since it loads slowly
     Module.register?.(require("url").pathToFileURL(`${__dirname}/resolve.mjs`));
   }
   try {
@@ -144,7 +145,7 @@ if (process.env.TASK_API_SOCKET) {
   offerQlapi(process.env.TASK_API_SOCKET, process.env.TASK_API_TOKEN);
 }
 const mayImport = process.env.TASK_NODE_LIBRARIES || process.argv[1]?.endsWith(".mjs");
-if (mayImport && require("worker_threads").isMainThread) resolveImportsWhenNeeded();
+if (mayImport) resolveImportsWhenNeeded();
 if (longVariables) receiveLongVariables(longVariables);
 if (hook) runHook(hook);
 if (accounts) chooseAccounts(accounts.split(" "));
