@@ -16,6 +16,7 @@ from tests.support.panels import make_panel
 
 TASKS, ENVS, CLIENTS = 700, 200, 16
 CROWD_SECONDS = 10
+IDLE_SECONDS = 40  # a node closes the connections that no request has needed for 30
 BARS = {
     "SQLite": {"GET envs": 0.12, "GET crons": 0.5, "PUT envs": 0.3},
     "PostgreSQL": {"GET envs": 0.5, "GET crons": 1.0, "PUT envs": 1.2},
@@ -127,8 +128,10 @@ def bars(new_round, rounds, scratch):
             ms = medians_ms({"python": bare_python(scratch), **works})
             for request in ("GET envs", "GET crons"):
                 ms[f"{request} after a write"] = first_after_a_write_ms(client, request)
-            time.sleep(2)
+            busy_mib = resident_mib(pid)
+            time.sleep(IDLE_SECONDS)
             idle_mib = resident_mib(pid)
+            ms["GET envs after that rest"] = seconds(partial(client.succeeds, "GET envs")) * 1000
             measure(*store, "task", "add", "beat", "--command", "true", "--schedule", "* * * * * *")
             outcomes = crowd(client)
             runs = result("runs", "list")[1:]  # the newest may not have started yet
@@ -138,7 +141,7 @@ def bars(new_round, rounds, scratch):
     print(
         f"  {CLIENTS} clients: {len(outcomes)} requests; the latest of {len(runs)} runs: {late} s"
     )
-    print(f"  idle with a listener, after those first requests: {idle_mib:.1f} MiB")
+    print(f"  {busy_mib:.1f} MiB after those first requests, and {idle_mib:.1f} once it is idle")
     for request, most in BARS[targets.engine].items():
         yield f"{request} / python -c pass", ms[request] / ms["python"], most
     if targets.engine == "SQLite":

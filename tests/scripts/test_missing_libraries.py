@@ -12,6 +12,7 @@ from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.runtime.first_start import setup_of
 from cronledger.model.libraries import last_missing_module
 from cronledger.runtime.launch.environment import search_paths
+from cronledger.runtime.launch.libraries import python_of_libraries
 from cronledger.upkeep.first_start import FirstStart
 from tests.support.console_client import P
 from tests.support.serving import add, problems, until, wait_for
@@ -63,6 +64,7 @@ def test_a_venvs_python_gets_its_own_packages(tmp_path, monkeypatch):
         path.write_text(f"print({word!r})")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
     paths = search_paths(defaultdict(str), tmp_path, {})
+    paths["TASK_PYTHON_OF_LIBRARIES"] = python_of_libraries()
 
     def output(python, **changes):
         words, env = [python, "-c", "import both, tea"], paths | changes

@@ -133,6 +133,9 @@ class Store(ABC):
     def make_room(self) -> None:  # noqa: B027
         """Empties the write-ahead log, so that many writes need no more disk than one."""
 
+    def release_memory(self) -> None:  # noqa: B027
+        """Frees the pages that this connection has cached."""
+
     def become_shrinkable(self) -> None:  # noqa: B027
         """Converts the store so that `release_space` works on it. This may take long, once."""
 

@@ -114,6 +114,9 @@ class SqliteStore(Store):
             if refusal.code != "disk_full":  # the next write may still fit in the WAL
                 raise
 
+    def release_memory(self) -> None:
+        self.call("release_memory")
+
     def become_shrinkable(self) -> None:
         if not self.path or self.in_transaction or self.call("free_space")["is_shrinkable"]:
             return

@@ -34,6 +34,9 @@ vacuum;
 -- name: release_a_page
 pragma incremental_vacuum(1);
 
+-- name: release_memory
+pragma shrink_memory;
+
 -- name: checkpoint
 -- It waits for nobody. Once all of the WAL is in the store, the next write starts it anew.
 pragma wal_checkpoint(passive);

@@ -46,6 +46,7 @@ def run_environment_of(source: ProjectFiles, version: Bundle) -> RunEnvironment:
         "QL_BRANCH": inherited.get("QL_BRANCH", "master"),
         "QL_LANG": settings["language"],
         "TASK_PYTHON": sys.executable,
+        "TASK_PYTHON_OF_LIBRARIES": python_of_libraries(),
         "TS_NODE_COMPILER_OPTIONS": _TYPESCRIPT,
         "TZ": store.recall("project_timezone", **project)["timezone"],
         "cmd_ql": "ql",
@@ -87,7 +88,6 @@ def search_paths(
         ],
         # The preload adds these, unless its Python is a venv's or of another version.
         "TASK_PYTHON_LIBRARIES": [packages],
-        "TASK_PYTHON_OF_LIBRARIES": [python_of_libraries()],
     }
     joined = {name: ":".join(str(part) for part in parts if part) for name, parts in paths.items()}
     return joined | {"NODE_OPTIONS": f"{NODE_PRELOAD} {given.get('NODE_OPTIONS', '')}".strip()}

@@ -365,6 +365,7 @@ class Dispatcher:
         self._scheduler.report_presence(store, self._problems.codes)
         self._connection.others.close_unused()
         if not self._runner.is_busy:
+            store.release_memory()
             release_free_memory()
         self._next_round_at = uptime() + _ROUND_SECONDS
 

@@ -21,9 +21,9 @@ from cronledger.runtime.sandbox.launcher import Started
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
-_RENEW_SECONDS = 3
+RENEW_SECONDS = 3
 _FRESH_LEASE_SECONDS = 20
-_LOG_TIMEOUT_SECONDS = 2
+LOG_TIMEOUT_SECONDS = 2
 _CHECK_TIMEOUT_SECONDS = 60
 _ENDINGS_REMEMBERED = 2000
 
@@ -47,7 +47,7 @@ class _Held:
         """Whether the run has ended and its log is complete, or the disk has taken too long."""
         has_log = not self.log or self.log.is_written
         is_checked = self.log and self.log.check and not self.log.check.is_dropped
-        timeout = _CHECK_TIMEOUT_SECONDS if is_checked else _LOG_TIMEOUT_SECONDS
+        timeout = _CHECK_TIMEOUT_SECONDS if is_checked else LOG_TIMEOUT_SECONDS
         return bool(self.ending) and (has_log or uptime() > self.ended_at + timeout)
 
 
@@ -78,7 +78,7 @@ class Runner:
 
     @property
     def renew_at(self) -> float:
-        return self._renewed_at + _RENEW_SECONDS if self._held else 0
+        return self._renewed_at + RENEW_SECONDS if self._held else 0
 
     def renew_soon(self) -> None:
         self._renewed_at = 0
@@ -98,7 +98,7 @@ class Runner:
                 self._stop(held, self._node.stop_as)
         ended = {key: held for key, held in self._held.items() if held.is_ready_to_report}
         running, now, node = len(self._held) - len(ended), uptime(), self._node.name
-        renewing = (running > 0 or most is not None) and now - self._renewed_at >= _RENEW_SECONDS
+        renewing = (running > 0 or most is not None) and now - self._renewed_at >= RENEW_SECONDS
         if not (ended or renewing or most is not None):
             return
         for held in ended.values():

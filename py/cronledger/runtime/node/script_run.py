@@ -11,16 +11,15 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import log_path, open_log
 from cronledger.runtime.node.foreground import TICK_SECONDS, TRANSIENT_CODES, run_to_its_end
-from cronledger.runtime.node.node_files import (
-    note_store,
-)
+from cronledger.runtime.node.node_files import note_store
+from cronledger.runtime.node.runner import LOG_TIMEOUT_SECONDS, RENEW_SECONDS
 from cronledger.runtime.node.starts import Starts
 from cronledger.runtime.node.terminal_writer import TerminalWriter
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
-_RENEW_SECONDS, _LOG_TIMEOUT_SECONDS, _LOOK_SECONDS = 3, 2, 0.3
+_LOOK_SECONDS = 0.3
 _NO_TASK = {
     "number": 0,
     "task_id": "",
@@ -103,7 +102,7 @@ class ScriptRun:
                 node.supervisor.stop(watched, stop)
             node.work_wakeup.wait(_LOOK_SECONDS)
         # Whoever sees that it has ended finds its whole log, unless the disk hangs.
-        leave_at = uptime() + _LOG_TIMEOUT_SECONDS
+        leave_at = uptime() + LOG_TIMEOUT_SECONDS
         while not log.is_written and uptime() < leave_at:
             node.work_wakeup.wait(TICK_SECONDS)
         starts.forget_run(store, run, started if started.sandbox else None)
@@ -117,7 +116,7 @@ class ScriptRun:
         """Renews the lease, and returns the ending with which to stop the run, if it must stop."""
         if self._parent not in (None, os.getppid()):
             return Ending("cancelled", "shutdown")
-        if uptime() - self._renewed_at >= _RENEW_SECONDS and self._tell("renew_script_run"):
+        if uptime() - self._renewed_at >= RENEW_SECONDS and self._tell("renew_script_run"):
             self._renewed_at = uptime()
         is_asked = self._store.call("script_run", **self._key).get("stop_requested", True)
         return self._node.stop_as if is_asked or self._node.is_stopping else None

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -59,7 +60,7 @@ class Sandbox:
         harmless = {
             name: text for name, text in run_env.variables.items() if is_for_everyone(name, text)
         }
-        paths = search_paths(self.own_variables, self.libraries, {**os.environ, **envs})
+        paths = search_paths(self.own_variables, self.libraries, ChainMap(dict(envs), os.environ))
         return replace(
             run_env,
             variables=harmless | self.own_variables | paths | dict(access),

@@ -165,12 +165,12 @@ class ProjectSandboxes:
             contents = contents_of_task(spec, layout.scripts)
         else:
             contents = contents_of_places(self._places, name)
-        grants = self._grants_of(store, name)
-        if grants.unjudged(names_to_judge(self.run_env.envs, self.run_env.hooks)):
+        is_new, grants = name not in self._grants, self._grants_of(store, name)
+        if is_new and grants.unjudged(names_to_judge(self.run_env.envs, self.run_env.hooks)):
+            del self._grants[name]
             actor = Actor(store, self._node_context.subject_id, self.project_id)
             self._node_context.judge_grants(actor, task=(name, spec) if is_a_tasks else None)
             self._project = store.recall("project_sandboxes", project_id=self.project_id)
-            del self._grants[name]
             grants = self._grants_of(store, name)
         run = SandboxedRun(
             name=name,
