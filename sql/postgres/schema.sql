@@ -182,11 +182,11 @@ CREATE TABLE ql3.audit_events (
 
 COMMENT ON TABLE ql3.audit_events IS 'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does not exist.';
 
-COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the whole store.';
+COMMENT ON COLUMN ql3.audit_events.project_id IS 'This is null for an operation on the whole store.';
 
 COMMENT ON COLUMN ql3.audit_events.target IS 'The id of what the operation is about.';
 
-COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, the fence.';
+COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, this records the state of the Project and the role that the policy judged.';
 
 CREATE TABLE ql3.change_sets (
     audit_key bigint NOT NULL,
@@ -240,11 +240,11 @@ COMMENT ON TABLE ql3.legacy_adoptions IS 'Each row is a published batch, and dec
 
 COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
 
-COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'This digest covers the ledger row and every content digest of its batch.';
 
 COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
 
-COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'If this is true, the batch''s tasks are held until the Envs are migrated.';
 
 CREATE TABLE ql3.operations (
     operation text NOT NULL,
@@ -263,15 +263,15 @@ CREATE TABLE ql3.operations (
 
 COMMENT ON TABLE ql3.operations IS 'Each row is an operation that can be asked for. Only migrations add rows.';
 
-COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
+COMMENT ON COLUMN ql3.operations.permission IS 'A user''s role must have this permission.';
 
-COMMENT ON COLUMN ql3.operations.scope IS 'That an app or a run must have. Null if neither may.';
+COMMENT ON COLUMN ql3.operations.scope IS 'An app or a run must have this scope. It is null if no scope names the operation.';
 
-COMMENT ON COLUMN ql3.operations.batch_kind IS 'Of the batch that it opens.';
+COMMENT ON COLUMN ql3.operations.batch_kind IS 'The operation opens a batch of this kind, or none if this is null.';
 
-COMMENT ON COLUMN ql3.operations.task_change IS 'What its change set may do to a task.';
+COMMENT ON COLUMN ql3.operations.task_change IS 'The operation''s change set may do this to a task.';
 
-COMMENT ON COLUMN ql3.operations.revises IS 'What else it may append to.';
+COMMENT ON COLUMN ql3.operations.revises IS 'The operation may append revisions of this kind of thing, besides tasks.';
 
 CREATE VIEW ql3.batches AS
  SELECT event.audit_key,
@@ -339,7 +339,7 @@ CREATE VIEW ql3.current_authority AS
          LIMIT 1) newest
   WHERE (newest.outcome = 'allowed'::text);
 
-COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
+COMMENT ON VIEW ql3.current_authority IS 'This view shows this transaction''s newest audit event that is not a read, if that event was allowed.';
 
 CREATE VIEW ql3.open_batch AS
  SELECT batches.audit_key,
@@ -370,9 +370,9 @@ CREATE TABLE ql3.pulls (
 
 COMMENT ON TABLE ql3.pulls IS 'Each row is a pull that brought something new, with its commit and the digest of its content.';
 
-COMMENT ON COLUMN ql3.pulls.folder IS 'Among the scripts. Empty for a single file.';
+COMMENT ON COLUMN ql3.pulls.folder IS 'This is the subscription''s folder among the scripts. It is empty for a single file.';
 
-COMMENT ON COLUMN ql3.pulls.content_digest IS 'Of the commit, the files, the scripts and the switches.';
+COMMENT ON COLUMN ql3.pulls.content_digest IS 'This digest covers the commit, the files, the scripts and the switches.';
 
 CREATE VIEW ql3.open_pull AS
  SELECT pull.project_id,
@@ -934,11 +934,11 @@ CREATE TABLE ql3.app_revisions (
 
 COMMENT ON TABLE ql3.app_revisions IS 'Each row is one revision of an app: its client id, its scopes and the digest of its secret. A revision with no digest removes the app.';
 
-COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'Null once it is removed.';
+COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'This is the SHA-256 of the app''s secret. It is null once the app is removed.';
 
-COMMENT ON COLUMN ql3.app_revisions.scopes IS 'Joined by commas.';
+COMMENT ON COLUMN ql3.app_revisions.scopes IS 'The app''s scopes are joined by commas.';
 
-COMMENT ON COLUMN ql3.app_revisions.token_days IS 'How long each of its tokens lives.';
+COMMENT ON COLUMN ql3.app_revisions.token_days IS 'Each token of the app lives this many days.';
 
 CREATE TABLE ql3.run_acts (
     audit_key bigint NOT NULL,
@@ -991,11 +991,11 @@ CREATE TABLE ql3.checkpoints (
 
 COMMENT ON TABLE ql3.checkpoints IS 'Each row seals the history since the checkpoint before, under a key that is in the home.';
 
-COMMENT ON COLUMN ql3.checkpoints.audit_key IS 'Of the event that began it, which is the last that it covers.';
+COMMENT ON COLUMN ql3.checkpoints.audit_key IS 'This is the event that began the checkpoint, and the last one that it covers.';
 
-COMMENT ON COLUMN ql3.checkpoints.accepts_loss IS 'Whether an owner went on with it although the key, or the newest checkpoints, had gone.';
+COMMENT ON COLUMN ql3.checkpoints.accepts_loss IS 'This is true if an owner made the checkpoint although the key, or the newest checkpoints, had gone.';
 
-COMMENT ON COLUMN ql3.checkpoints.coverage IS 'It covers the branches of covered_rows up to this `since`.';
+COMMENT ON COLUMN ql3.checkpoints.coverage IS 'The checkpoint covers the branches of covered_rows whose `since` is at most this.';
 
 COMMENT ON COLUMN ql3.checkpoints.spans_json IS 'The audit keys that it covers, as [[first, last], ...].';
 
@@ -1003,11 +1003,11 @@ COMMENT ON COLUMN ql3.checkpoints.gaps_json IS 'The keys that an open transactio
 
 COMMENT ON COLUMN ql3.checkpoints.former_names_json IS 'After `db copy`, the name by which earlier checkpoints know each user.';
 
-COMMENT ON COLUMN ql3.checkpoints.earlier_digest IS 'Of the checkpoint before. Null for the first.';
+COMMENT ON COLUMN ql3.checkpoints.earlier_digest IS 'This is the digest of the previous checkpoint. It is null for the first.';
 
-COMMENT ON COLUMN ql3.checkpoints.rows_digest IS 'Of the covered rows in its spans.';
+COMMENT ON COLUMN ql3.checkpoints.rows_digest IS 'This is the digest of the covered rows in the checkpoint''s spans.';
 
-COMMENT ON COLUMN ql3.checkpoints.digest IS 'Of all the other columns. This is the one to keep elsewhere.';
+COMMENT ON COLUMN ql3.checkpoints.digest IS 'This is the digest of all the other columns. It is the one to keep elsewhere.';
 
 CREATE TABLE ql3.event_tasks (
     audit_key bigint NOT NULL,
@@ -1051,7 +1051,7 @@ COMMENT ON COLUMN ql3.grant_revisions.holder IS 'A sandbox, or app/CLIENT_ID.';
 
 COMMENT ON COLUMN ql3.grant_revisions.item IS 'A variable''s digest, or a path. Empty for trust.';
 
-COMMENT ON COLUMN ql3.grant_revisions.sealed_name IS 'Of a variable, or a pattern such as Ray_*.';
+COMMENT ON COLUMN ql3.grant_revisions.sealed_name IS 'This is the encrypted name of a variable, or of a pattern such as Ray_*.';
 
 CREATE TABLE ql3.library_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1068,7 +1068,7 @@ CREATE TABLE ql3.library_revisions (
 
 COMMENT ON TABLE ql3.library_revisions IS 'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
 
-COMMENT ON COLUMN ql3.library_revisions.name IS 'As its installer takes it, perhaps with a version.';
+COMMENT ON COLUMN ql3.library_revisions.name IS 'This is the name as the installer takes it, perhaps with a version.';
 
 CREATE TABLE ql3.role_bindings (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1106,9 +1106,9 @@ END)
 
 COMMENT ON TABLE ql3.script_versions IS 'Each row is one text that a script has had, or its removal.';
 
-COMMENT ON COLUMN ql3.script_versions.origin IS 'saved through cronledger; pulled; found on the disk; written while a run of its subscription was going; offered by upstream under a kept edit; carried from the folder kept/ of release 0.2.0; or removed.';
+COMMENT ON COLUMN ql3.script_versions.origin IS 'This says where the text came from: it was saved through cronledger, pulled, found on the disk, written during a run of its subscription, offered by upstream under a kept edit, or carried from the folder kept/ of release 0.2.0. A removal has the origin removed.';
 
-COMMENT ON COLUMN ql3.script_versions.digest IS 'git''s, as in pulled_files. Null for a removal.';
+COMMENT ON COLUMN ql3.script_versions.digest IS 'This is git''s digest of the text, as in pulled_files. It is null for a removal.';
 
 COMMENT ON COLUMN ql3.script_versions.written_at_ms IS 'The file''s own time, if it was there before it was kept.';
 
@@ -1123,9 +1123,9 @@ CREATE TABLE ql3.secret_revisions (
     CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text, 'retirement'::text, 'setting'::text])) OR ((kind = 'grant'::text) AND (name = 'key'::text)) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
 
-COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel, a subscription''s source or a panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
+COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel, a subscription''s source, a setting''s login or key, a panel''s retirement or the key of the grants, as a reference to an encrypted secret. A null reference removes it.';
 
-COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
+COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'This names the encrypted secret. It is null in a revision that removes it.';
 
 CREATE TABLE ql3.setting_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1143,9 +1143,9 @@ END))
 
 COMMENT ON TABLE ql3.setting_revisions IS 'Each row is one revision of a Project''s setting. A null value means that it was unset.';
 
-COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
+COMMENT ON COLUMN ql3.setting_revisions.value IS 'A null value brings back the default.';
 
-COMMENT ON COLUMN ql3.setting_revisions.secret_name IS 'Of its login or key, in secret_revisions.';
+COMMENT ON COLUMN ql3.setting_revisions.secret_name IS 'This names the setting''s login or key in secret_revisions.';
 
 CREATE TABLE ql3.subscription_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1180,17 +1180,17 @@ CREATE TABLE ql3.subscription_revisions (
 
 COMMENT ON TABLE ql3.subscription_revisions IS 'Each row says where scripts come from, without anything that may hold a credential.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
+COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'A removed subscription stays so until a later revision brings it back.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'Null leaves it to the setting.';
+COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'If this is null, the setting pull-adds-tasks decides.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'Null leaves it to the setting.';
+COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'If this is null, the setting pull-archives-tasks decides.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'The owner''s consent to its schedule.';
+COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'This is true if the owner has agreed that the subscription is pulled on its schedule.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'That was approved, or that it is held at.';
+COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'This is the commit that was approved, or at which the subscription is held.';
 
-COMMENT ON COLUMN ql3.subscription_revisions.gives_default_schedule IS 'To a script that names none.';
+COMMENT ON COLUMN ql3.subscription_revisions.gives_default_schedule IS 'This is true if a script that names no schedule gets the default one.';
 
 CREATE TABLE ql3.task_revisions (
     task_key bigint NOT NULL,
@@ -1216,7 +1216,7 @@ CREATE TABLE ql3.task_revisions (
 
 COMMENT ON TABLE ql3.task_revisions IS 'Each row is one state of a task, and never changes. Inserting one makes or moves the head in tasks.';
 
-COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'This UUID is derived from the batch, which makes it unique. It has no index, since one on hashes would dirty random pages.';
 
 CREATE TABLE ql3.tasks (
     task_key bigint NOT NULL,
@@ -1226,7 +1226,7 @@ CREATE TABLE ql3.tasks (
 )
 WITH (fillfactor='50');
 
-COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+COMMENT ON TABLE ql3.tasks IS 'Each row is a task''s head, which points at its newest revision. Only the guard of task_revisions writes it.';
 
 CREATE VIEW ql3.event_rows AS
  SELECT task_revisions.audit_key,
@@ -1363,7 +1363,7 @@ COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs 
 
 COMMENT ON COLUMN ql3.password_revisions.second_factor IS 'A TOTP key, encrypted under the stretched password.';
 
-COMMENT ON COLUMN ql3.password_revisions.from_session IS 'It was changed by someone who had shown only the password before it.';
+COMMENT ON COLUMN ql3.password_revisions.from_session IS 'This is true if the password was changed from a console session, by someone who had shown only the previous password.';
 
 CREATE VIEW ql3.password_changes AS
  SELECT password.audit_key,
@@ -2392,7 +2392,7 @@ CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
     LANGUAGE sql STABLE
     RETURN ((operation <> ALL (ARRAY['env.plan'::text, 'ledger.checkpoint'::text, 'ledger.keep'::text])) AND (NOT (operation IN (SELECT operations.operation FROM ql3.operations WHERE operations.is_read))));
 
-COMMENT ON FUNCTION ql3.changes_project(operation text) IS 'This function says whether an operation changes its Project, and so must lock it. Reads, env.plan and checkpoints do not.';
+COMMENT ON FUNCTION ql3.changes_project(operation text) IS 'This function says whether an operation changes its Project, and so must lock it. Reads, env.plan, ledger.checkpoint and ledger.keep do not.';
 
 CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2894,7 +2894,7 @@ COMMENT ON TABLE ql3.projects IS 'Each row is a Project: a set of tasks with its
 
 COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
 
-COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Each allowed write sets this, so that a transaction with an older snapshot cannot lock the row.';
 
 CREATE VIEW ql3.current_settings AS
  SELECT project.project_id,
@@ -2955,9 +2955,9 @@ END),
 
 COMMENT ON TABLE ql3.execution_revisions IS 'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
 
-COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
+COMMENT ON COLUMN ql3.execution_revisions.command IS 'This is the script or program if the kind is direct, and the whole line if it is shell.';
 
-COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'In the modes desi and conc, this variable holds the accounts. account_list picks some, as in "1-3 5".';
 
 COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
 
@@ -3062,25 +3062,25 @@ END)),
 
 COMMENT ON TABLE ql3.runs IS 'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A finished row never changes.';
 
-COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+COMMENT ON COLUMN ql3.runs.task_revision IS 'This is the task''s newest revision when the run was queued, and then when it started.';
 
-COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request behind it, if there is one.';
+COMMENT ON COLUMN ql3.runs.audit_key IS 'This is the request behind the run, if there is one.';
 
 COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
 
-COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'This names the version of the Envs that the run got.';
 
-COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
+COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'The run stays queued until this time.';
 
-COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
+COMMENT ON COLUMN ql3.runs.passed_over IS 'This counts the later occurrences that were passed over, and got no row.';
 
-COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
+COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'The processes of a lost run may live until this time, by which its node has stopped them.';
 
-COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
+COMMENT ON COLUMN ql3.runs.commit_id IS 'This is the commit that the task''s subscription had last pulled when the run started.';
 
 COMMENT ON COLUMN ql3.runs.after_run_id IS 'The failure that it retries, or the success that it follows.';
 
-COMMENT ON COLUMN ql3.runs.missing_library IS 'The package for want of which it failed.';
+COMMENT ON COLUMN ql3.runs.missing_library IS 'The run failed because this package was not installed.';
 
 CREATE TABLE ql3.script_runs (
     audit_key bigint NOT NULL,
@@ -3162,7 +3162,7 @@ CREATE VIEW ql3.sandbox_scopes AS
     "*VALUES*".column2 AS sandboxes
    FROM (VALUES ('envs'::text,'%'::text), ('envs-write'::text,'%'::text), ('system'::text,'%'::text), ('crons'::text,'subscription/%'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.sandbox_scopes IS 'This view lists the scopes that a sandboxed script keeps, of those in the setting script- scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+COMMENT ON VIEW ql3.sandbox_scopes IS 'This view lists the scopes that a sandboxed script keeps, of those in the setting script-scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
 
 CREATE VIEW ql3.scoped_subjects AS
  SELECT current_apps.subject_id,
@@ -3207,7 +3207,7 @@ CREATE TABLE ql3.subjects (
 
 COMMENT ON TABLE ql3.subjects IS 'Each row is a login that the policy knows.';
 
-COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'This is the event that added the subject. It is null for the first, whom nobody could add.';
 
 CREATE VIEW ql3.decisions_by_basis AS
  SELECT judged.project_id,
@@ -3523,9 +3523,9 @@ CREATE TABLE ql3.environments (
 
 COMMENT ON TABLE ql3.environments IS 'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run gets the newest.';
 
-COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
+COMMENT ON COLUMN ql3.environments.secret_ref IS 'This names the encrypted secret. It is null after a rollback to no environment.';
 
-COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
+COMMENT ON COLUMN ql3.environments.recipe_key IS 'A new task gets this recipe. It names the Envs as they came from the panel, and is 1 until those are migrated.';
 
 CREATE VIEW ql3.current_environments AS
  SELECT project.project_id,
@@ -3564,11 +3564,11 @@ CREATE TABLE ql3.legacy_adoption_tasks (
 
 COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'Each row names the panel''s row that an adopted task came from.';
 
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'This is the panel''s subscription id. It has no foreign key, since the panel may have deleted the subscription.';
 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
 
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, this tells the rows of one panel from those of another.';
 
 CREATE VIEW ql3.held_tasks AS
  SELECT origin.task_key
@@ -3629,7 +3629,7 @@ END)),
 
 COMMENT ON TABLE ql3.trigger_revisions IS 'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves the head in triggers.';
 
-COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'The trigger pins this revision of its task, which the same batch wrote.';
 
 CREATE TABLE ql3.triggers (
     task_key bigint NOT NULL,
@@ -3642,13 +3642,13 @@ CREATE TABLE ql3.triggers (
 )
 WITH (fillfactor='50');
 
-COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
+COMMENT ON TABLE ql3.triggers IS 'Each row is a trigger''s head. It also holds the trigger''s next due time, so that no trigger can lack one.';
 
-COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
+COMMENT ON COLUMN ql3.triggers.fence IS 'This number advances with each change, which voids a claim that was read before.';
 
 COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
 
-COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
+COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'This is the next occurrence. It is null until a scheduler has worked it out.';
 
 CREATE VIEW ql3.schedules AS
  SELECT head.task_key,
@@ -4186,7 +4186,7 @@ CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived b
     from found where choice = 1 order by task_key;
 $_$;
 
-COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) IS 'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of those with one name, the live ones win over the archived, unless those are preferred.';
+COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) IS 'This function finds the tasks that some names stand for. It tries each name as the id of a panel''s row, a task''s id, a number, and last as the name of tasks. Of tasks with one name, the live ones win over the archived, unless prefers_archived is set.';
 
 CREATE FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) RETURNS void
     LANGUAGE plpgsql
@@ -4737,7 +4737,7 @@ CREATE VIEW ql3.password_setters AS
   WHERE (NOT password.from_session)
   ORDER BY password.subject_id, password.revision DESC;
 
-COMMENT ON VIEW ql3.password_setters IS 'This view shows on whose word each user''s password stands.';
+COMMENT ON VIEW ql3.password_setters IS 'This view shows who last set each user''s password, not counting changes from a session.';
 
 CREATE VIEW ql3.passwords_of_dropped_logins AS
  SELECT password.subject_id
@@ -4837,9 +4837,9 @@ CREATE TABLE ql3.tokens (
 
 COMMENT ON TABLE ql3.tokens IS 'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the row revokes the token.';
 
-COMMENT ON COLUMN ql3.tokens.revision IS 'Of the holder''s secret: a new secret ends the token.';
+COMMENT ON COLUMN ql3.tokens.revision IS 'This is the revision of the holder''s secret, so a new secret ends the token. A setup link has 0.';
 
-COMMENT ON COLUMN ql3.tokens.expires_at_ms IS 'Null for a run''s, which ends with the run.';
+COMMENT ON COLUMN ql3.tokens.expires_at_ms IS 'The token ends at this time. A run''s token has null, and ends with the run.';
 
 CREATE VIEW ql3.live_tokens AS
  SELECT token.token_digest,
@@ -5590,9 +5590,9 @@ ALTER TABLE ONLY ql3.secret_custody REPLICA IDENTITY FULL;
 
 COMMENT ON TABLE ql3.secret_custody IS 'This table has one row, which says where the secrets are kept. Whoever writes a secret takes a shared lock on it.';
 
-COMMENT ON COLUMN ql3.secret_custody.place IS 'Null for a folder, which each machine may mount elsewhere.';
+COMMENT ON COLUMN ql3.secret_custody.place IS 'This is a path in Vault. It is null for a folder, which each machine may mount elsewhere.';
 
-COMMENT ON COLUMN ql3.secret_custody.key_digests IS 'Of the proofs that present_keys has taken.';
+COMMENT ON COLUMN ql3.secret_custody.key_digests IS 'These are the digests of the proofs that present_keys has taken.';
 
 CREATE FUNCTION ql3.may_introduce_keys() RETURNS boolean
     LANGUAGE sql STABLE
@@ -5840,7 +5840,7 @@ CREATE TABLE ql3.checkpoint_marks (
 
 COMMENT ON TABLE ql3.checkpoint_marks IS 'Each row has, for a window of events, a short keyed mark of what each wrote to each table. The marks prove nothing: once a digest differs, they tell where.';
 
-COMMENT ON COLUMN ql3.checkpoint_marks.audit_key IS 'The checkpoint''s.';
+COMMENT ON COLUMN ql3.checkpoint_marks.audit_key IS 'This is the audit key of the checkpoint that the marks belong to.';
 
 CREATE FUNCTION ql3.next_checkpoint_marks(proof bytea, of_key bigint, from_key bigint) RETURNS SETOF ql3.checkpoint_marks
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -6229,6 +6229,7 @@ CREATE FUNCTION ql3.notifications_guard() RETURNS trigger
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
 begin
+    perform refuse('notification_begins_queued') where new.state <> 'queued';
     perform refuse('notification_has_a_channel')
     -- Not that it is still there: a run must end even if the channel was removed this moment.
     where not exists (
@@ -6248,7 +6249,7 @@ begin
     return new;
 end $$;
 
-COMMENT ON FUNCTION ql3.notifications_guard() IS 'This guard checks that a notification names a channel of its Project, and that an allowed notify.send event covers any text but the matching lines of a run.';
+COMMENT ON FUNCTION ql3.notifications_guard() IS 'This guard checks that a new notification is queued and names a channel of its Project, and that an allowed notify.send event covers any text but the matching lines of a run.';
 
 CREATE FUNCTION ql3.split_library(kind text, name text, OUT package text, OUT version text) RETURNS record
     LANGUAGE sql IMMUTABLE
@@ -6280,7 +6281,7 @@ CREATE VIEW ql3.secret_history AS
    FROM (ql3.secret_revisions
      JOIN ql3.attributed_events USING (audit_key, project_id));
 
-COMMENT ON VIEW ql3.secret_history IS 'This view shows every revision of each hook, channel and source, with who made it and when. It holds no value.';
+COMMENT ON VIEW ql3.secret_history IS 'This view shows every row of secret_revisions, with who made it and when. It holds no value.';
 
 CREATE VIEW ql3.current_secrets AS
  SELECT secret.project_id,
@@ -6296,7 +6297,7 @@ CREATE VIEW ql3.current_secrets AS
            FROM ql3.secret_revisions
           WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
 
-COMMENT ON VIEW ql3.current_secrets IS 'This view shows the current revision of each hook, channel and source that is not removed.';
+COMMENT ON VIEW ql3.current_secrets IS 'This view shows the current revision of each kept secret that is not removed.';
 
 CREATE VIEW ql3.channels AS
  SELECT current_secrets.project_id,
@@ -6391,9 +6392,9 @@ CREATE TABLE ql3.library_orders (
 
 COMMENT ON TABLE ql3.library_orders IS 'Each row asks `serve` to install a new Project''s usual libraries. It stays until that has worked.';
 
-COMMENT ON COLUMN ql3.library_orders.audit_key IS 'Of the library.install that allows it.';
+COMMENT ON COLUMN ql3.library_orders.audit_key IS 'This is the library.install event that allows the order.';
 
-COMMENT ON COLUMN ql3.library_orders.error IS 'Of the last attempt.';
+COMMENT ON COLUMN ql3.library_orders.error IS 'This is the error code of the last attempt.';
 
 CREATE VIEW ql3.living_library_orders AS
  SELECT ordered.project_id,
@@ -6461,17 +6462,17 @@ COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one chan
 
 COMMENT ON COLUMN ql3.notifications.detail IS 'How the run ended, whose login, or who sent it.';
 
-COMMENT ON COLUMN ql3.notifications.audit_key IS 'Of the request, or of the first account''s loss.';
+COMMENT ON COLUMN ql3.notifications.audit_key IS 'This is the event that asked for the notification, or that lost the first of its accounts.';
 
-COMMENT ON COLUMN ql3.notifications.title IS 'A message''s, while it is queued.';
+COMMENT ON COLUMN ql3.notifications.title IS 'Only a message has a title, and only while it is queued.';
 
 COMMENT ON COLUMN ql3.notifications.due_at_ms IS 'The time of its next attempt, of its lease''s end, or of its expiry.';
 
 COMMENT ON COLUMN ql3.notifications.claim IS 'The random word of whoever is sending it.';
 
-COMMENT ON COLUMN ql3.notifications.error IS 'Of the last attempt.';
+COMMENT ON COLUMN ql3.notifications.error IS 'This is the error code of the last attempt.';
 
-COMMENT ON COLUMN ql3.notifications.facts_json IS 'What its words are made from, in any language. The detail is for the log.';
+COMMENT ON COLUMN ql3.notifications.facts_json IS 'The sender words the notification from these facts, in the Project''s language. The log shows the detail instead.';
 
 COMMENT ON COLUMN ql3.notifications.sent_parts IS 'While a split message is queued, this has a mark for each part that has arrived.';
 
@@ -6819,7 +6820,7 @@ begin
         on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $_$;
 
-COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'This function returns exactly one row: what the policy says to the acting subject. Always one row.';
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'This function returns exactly one row: what the policy says to the acting subject.';
 
 CREATE FUNCTION ql3.present_keys(proofs bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7002,9 +7003,9 @@ CREATE TABLE ql3.checkpoint_keys (
 
 COMMENT ON TABLE ql3.checkpoint_keys IS 'Each row is a home''s key for checkpoints, and who added it.';
 
-COMMENT ON COLUMN ql3.checkpoint_keys.salt IS 'Goes into the hash of each row. No role reads it, so none can test a guess against a hash.';
+COMMENT ON COLUMN ql3.checkpoint_keys.salt IS 'The salt goes into the hash of each row. No role reads it, so none can test a guess against a hash.';
 
-COMMENT ON COLUMN ql3.checkpoint_keys.audit_key IS 'Of the ledger.accept_loss event that allowed it. Null for the store''s first key.';
+COMMENT ON COLUMN ql3.checkpoint_keys.audit_key IS 'This is the ledger.accept_loss event that allowed the key. It is null for the store''s first key.';
 
 CREATE FUNCTION ql3.proven_key(proof bytea) RETURNS ql3.checkpoint_keys
     LANGUAGE plpgsql STABLE
@@ -7077,9 +7078,8 @@ begin
         );
     else
         perform refuse('finished_attempt_is_final')
-        where old.finished_at_ms is not null or new.state in ('queued', 'running')
-          and (new.project_id, new.subscription_id, new.state)
-              <> (old.project_id, old.subscription_id, old.state);
+        where old.finished_at_ms is not null
+           or new.state in ('queued', 'running') and new.state <> old.state;
         perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
     end if;
     return new;
@@ -7432,7 +7432,7 @@ CREATE FUNCTION ql3.put_secret(kind text, name text, secret_ref text) RETURNS vo
     from current_authority as authority;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'This routine appends a revision of a hook, a channel or a source. A null reference removes it.';
+COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'This routine appends a revision of a kept secret, such as a hook, a channel or a source. A null reference removes it.';
 
 CREATE FUNCTION ql3.put_setting(name text, value text, after_revision integer DEFAULT NULL::integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -7888,11 +7888,14 @@ CREATE FUNCTION ql3.renew_script_run(node text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    update script_runs set lease_until_ms = (table lease)
+    -- DROP ROLE fires no trigger, so the end of the starter's login is noticed here.
+    update script_runs
+    set lease_until_ms = (table lease),
+        stop_requested = stop_requested or audit_key in (table revoked_script_runs)
     where node = $1 and node_login = session_user and finished_at_ms is null;
 $_$;
 
-COMMENT ON FUNCTION ql3.renew_script_run(node text) IS 'This routine extends the lease of the run of a script that this login''s node holds.';
+COMMENT ON FUNCTION ql3.renew_script_run(node text) IS 'This routine extends the lease of the run of a script that this login''s node holds. It flags the run to stop if its starter is no longer a login.';
 
 CREATE FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -8646,7 +8649,7 @@ begin
     perform refuse('edit_is_listed_once') from script_edits
     where tg_op = 'INSERT' and project_id = new.project_id and path = new.path;
     perform refuse('script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -8714,6 +8717,7 @@ begin
            is distinct from (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.node_login, new.sandbox)
            is distinct from (old.node, old.node_login, old.sandbox);
+    perform refuse('time_is_the_databases') from clock where new.finished_at_ms <> now_ms;
     if old.node is null and new.node is not null then
         perform refuse('script_run_starts_in_its_sandbox') from script_run_sandboxes
         where audit_key = new.audit_key and sandbox is distinct from new.sandbox;
@@ -8721,7 +8725,7 @@ begin
     return new;
 end $$;
 
-COMMENT ON FUNCTION ql3.script_runs_update_guard() IS 'This guard lets a run of a script start once, in its sandbox, and end once.';
+COMMENT ON FUNCTION ql3.script_runs_update_guard() IS 'This guard lets a run of a script start once, in its sandbox, and end once, at the database''s time.';
 
 CREATE FUNCTION ql3.script_versions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -9334,7 +9338,7 @@ CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task
     select * from audit_events where event_id = stop_tasks.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'This routine does to each live run of these tasks what stop_run does to one.';
+COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'This routine cancels the queued runs of these tasks, and flags the running ones for their nodes to stop.';
 
 CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -9554,6 +9558,17 @@ end $$;
 
 COMMENT ON FUNCTION ql3.successes_start_followers() IS 'This trigger queues the followers of a task that has succeeded. One that is queued already gets a run that is merged into that.';
 
+CREATE FUNCTION ql3.summaries_delete_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('summary_is_sent_once') from clock where old.queued_at_ms <= now_ms;
+    return old;
+end $$;
+
+COMMENT ON FUNCTION ql3.summaries_delete_guard() IS 'This guard lets a day be forgotten only if a clock that ran ahead queued its summary.';
+
 CREATE FUNCTION ql3.summaries_tell() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -9681,7 +9696,7 @@ begin
     return reached;
 end $_$;
 
-COMMENT ON FUNCTION ql3.task_origin(task_key bigint, revision integer) IS 'This function gives the revision whose work a revision of a task stands for. An undo stands for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+COMMENT ON FUNCTION ql3.task_origin(task_key bigint, revision integer) IS 'This function gives the revision whose work a revision of a task stands for. An undo stands for the revision that it put back, and a step of the Envs for the revision before it. 0 is the time before the task.';
 
 CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
     LANGUAGE plpgsql
@@ -10292,11 +10307,11 @@ CREATE TABLE ql3.account_losses (
 
 COMMENT ON TABLE ql3.account_losses IS 'Each row is an Env row that a script or an app took out. It stays until it is over and no message needs it.';
 
-COMMENT ON COLUMN ql3.account_losses.audit_key IS 'Of the version that took it out.';
+COMMENT ON COLUMN ql3.account_losses.audit_key IS 'This is the event whose version of the Envs disabled or removed the row.';
 
-COMMENT ON COLUMN ql3.account_losses.identity_digest IS 'Of a field such as pt_pin, if the value has one.';
+COMMENT ON COLUMN ql3.account_losses.identity_digest IS 'This is the digest of a field such as pt_pin, if the value has one.';
 
-COMMENT ON COLUMN ql3.account_losses.told_key IS 'The audit_key of its message, once that is queued.';
+COMMENT ON COLUMN ql3.account_losses.told_key IS 'This is the audit_key of the notification that tells of the loss, once that is queued.';
 
 CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -10473,15 +10488,15 @@ END)
 
 COMMENT ON TABLE ql3.pull_attempts IS 'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
 
-COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'The one that it installed, or that waits.';
+COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'This is the commit that the attempt installed, or that waits for review.';
 
-COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'Whose files were in place when it ended.';
+COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'This is the pull whose files were in place when the attempt ended.';
 
-COMMENT ON COLUMN ql3.pull_attempts.node_login IS 'Only this login can say how it ended.';
+COMMENT ON COLUMN ql3.pull_attempts.node_login IS 'Only this login can say how the attempt ended.';
 
-COMMENT ON COLUMN ql3.pull_attempts.try_no IS 'From 1, or null if somebody waits for it, so that it is not retried.';
+COMMENT ON COLUMN ql3.pull_attempts.try_no IS 'This counts the tries from 1. It is null if somebody waits for the attempt, which is then not retried.';
 
-COMMENT ON COLUMN ql3.pull_attempts.retry_at_ms IS 'A queued retry waits until then.';
+COMMENT ON COLUMN ql3.pull_attempts.retry_at_ms IS 'A queued retry waits until this time.';
 
 CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
  SELECT pull_attempts.attempt_id,
@@ -10600,9 +10615,9 @@ CREATE TABLE ql3.backups (
 
 COMMENT ON TABLE ql3.backups IS 'Each row is one attempt at a backup, under the event that allowed it.';
 
-COMMENT ON COLUMN ql3.backups.revision IS 'Of its schedule. Null for one that a person makes.';
+COMMENT ON COLUMN ql3.backups.revision IS 'This is the revision of the schedule. It is null for a backup that a person makes.';
 
-COMMENT ON COLUMN ql3.backups.left_out IS 'How many files it could not take.';
+COMMENT ON COLUMN ql3.backups.left_out IS 'This counts the files that the backup could not take.';
 
 CREATE VIEW ql3.backup_state AS
  SELECT plan.revision,
@@ -10752,7 +10767,7 @@ CREATE TABLE ql3.pull_changes (
 
 COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore, move, recognise or schedule.';
 
-COMMENT ON COLUMN ql3.pull_changes.schedule_from IS 'Null if it left the schedule alone, or if release 0.2.0 added the task.';
+COMMENT ON COLUMN ql3.pull_changes.schedule_from IS 'This says where the task''s new schedule came from. It is null if the pull left the schedule alone, or if release 0.2.0 added the task.';
 
 CREATE VIEW ql3.given_schedules AS
  SELECT pull.audit_key,
@@ -10909,7 +10924,7 @@ CREATE VIEW ql3.task_subscriptions AS
      LEFT JOIN ql3.subscription_tasks link USING (task_key))
      LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
 
-COMMENT ON VIEW ql3.task_subscriptions IS 'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
+COMMENT ON VIEW ql3.task_subscriptions IS 'This view gives each task its subscription, or null. An adopted task has the one that the panel gave it.';
 
 CREATE VIEW ql3.task_scripts AS
  SELECT head.task_key,
@@ -11069,11 +11084,11 @@ COMMENT ON TABLE ql3.subscription_scripts IS 'Each row is a script that a pull h
 
 COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
 
-COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
+COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'The script''s task gets this id, if a pull adds one.';
 
-COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
+COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'This is the schedule in the script''s header, or the default. It is null if the header''s cannot be read.';
 
-COMMENT ON COLUMN ql3.subscription_scripts.is_default IS 'It names no schedule.';
+COMMENT ON COLUMN ql3.subscription_scripts.is_default IS 'This is true if the script names no schedule.';
 
 CREATE VIEW ql3.schedules_due AS
  WITH pull AS MATERIALIZED (
@@ -11352,7 +11367,7 @@ CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
   WHERE (channels.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
-COMMENT ON VIEW ql3.channel_overview IS 'Each channel, with how the last attempt went since it was given its address.';
+COMMENT ON VIEW ql3.channel_overview IS 'This view shows each channel, with how the last attempt went since the channel was given its address.';
 
 CREATE VIEW ql3.channel_secrets AS
  SELECT channels.secret_ref
@@ -11469,7 +11484,7 @@ ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
 
 COMMENT ON TABLE ql3.clock_mark IS 'This table has one row: the latest time at which a schedule was settled or planned.';
 
-COMMENT ON COLUMN ql3.clock_mark.corrections IS 'So that every node sees one, and plans again.';
+COMMENT ON COLUMN ql3.clock_mark.corrections IS 'This counts the corrections of the clock. A node that sees it change plans its schedules again.';
 
 COMMENT ON COLUMN ql3.clock_mark.stepped_at_ms IS 'When a node last saw the clock jump, either way.';
 
@@ -11633,7 +11648,7 @@ CREATE TABLE ql3.env_plan_freezes (
 
 COMMENT ON TABLE ql3.env_plan_freezes IS 'Each row marks a plan as frozen. It is written after the plan''s items, and no item may follow it.';
 
-COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'Of the environment that the plan''s secret builds on.';
+COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'This is the position of the Envs that the plan''s secret builds on.';
 
 CREATE TABLE ql3.env_plan_items (
     plan_key bigint NOT NULL,
@@ -11679,9 +11694,9 @@ CREATE TABLE ql3.followed_rows (
 
 COMMENT ON TABLE ql3.followed_rows IS 'Each row says how the panel''s row stood when a revision followed it.';
 
-COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'Null if the row is gone, or was taken only in part.';
+COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'This is the digest of the panel''s row. It is null if the row is gone, or was taken only in part.';
 
-COMMENT ON COLUMN ql3.followed_rows.field_digests_json IS 'Of each field by its name, so it holds no command.';
+COMMENT ON COLUMN ql3.followed_rows.field_digests_json IS 'This object maps each field''s name to a digest, so it holds no command.';
 
 CREATE TABLE ql3.local_legacy_env_migration_plans (
     plan_id text NOT NULL,
@@ -11718,9 +11733,9 @@ CREATE TABLE ql3.pulled_files (
 
 COMMENT ON TABLE ql3.pulled_files IS 'Each row is a content that a pull has put at a path. Any other that is found there is the owner''s.';
 
-COMMENT ON COLUMN ql3.pulled_files.digest IS 'git''s, of the blob.';
+COMMENT ON COLUMN ql3.pulled_files.digest IS 'This is git''s digest of the blob.';
 
-COMMENT ON COLUMN ql3.pulled_files.audit_key IS 'Of the pull that first brought it. 0 if release 0.2.0 did.';
+COMMENT ON COLUMN ql3.pulled_files.audit_key IS 'This is the event of the pull that first brought the file. It is 0 if release 0.2.0 pulled it.';
 
 CREATE TABLE ql3.script_edit_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -12924,6 +12939,15 @@ COMMENT ON COLUMN ql3.script_edits.upstream IS 'The digest of upstream''s text, 
 
 COMMENT ON COLUMN ql3.script_edits.is_news IS 'Whether the last change to this row is worth telling.';
 
+CREATE VIEW ql3.script_limits AS
+ SELECT "*VALUES*".column1 AS kept_ms,
+    "*VALUES*".column2 AS most_versions,
+    "*VALUES*".column3 AS most_run_versions,
+    "*VALUES*".column4 AS news_ms
+   FROM (VALUES ((30 * (86400000)::bigint),50,3,(7 * 86400000))) "*VALUES*";
+
+COMMENT ON VIEW ql3.script_limits IS 'This view has one row: how long the versions and the runs of a script are kept, how many versions outlast that, how many of those that were written during runs do, and how long a replaced text counts as news.';
+
 CREATE VIEW ql3.script_faults AS
  WITH every_version AS NOT MATERIALIZED (
          SELECT script_versions.project_id,
@@ -12943,16 +12967,19 @@ CREATE VIEW ql3.script_faults AS
    FROM ((ql3.dropped_script_versions gone
      LEFT JOIN ql3.audit_events written ON ((written.audit_key = gone.audit_key)))
      LEFT JOIN ql3.audit_events dropping ON ((dropping.audit_key = gone.dropping_key)))
-  WHERE (((dropping.operation = ANY (ARRAY['script.write'::text, 'script.replace'::text, 'script.keep'::text])) AND (written.occurred_at_ms < (dropping.occurred_at_ms - '2588400000'::bigint)) AND (
-        CASE gone.origin
-            WHEN 'run'::text THEN 3
-            ELSE 50
-        END <= ( SELECT count(*) AS count
+  WHERE (((dropping.operation = ANY (ARRAY['script.write'::text, 'script.replace'::text, 'script.keep'::text])) AND (written.occurred_at_ms < (dropping.occurred_at_ms - ( SELECT (script_limits.kept_ms - 3600000)
+           FROM ql3.script_limits))) AND (( SELECT
+                CASE gone.origin
+                    WHEN 'run'::text THEN script_limits.most_run_versions
+                    ELSE script_limits.most_versions
+                END AS most_versions
+           FROM ql3.script_limits) <= ( SELECT count(*) AS count
            FROM ( SELECT
                    FROM every_version
                   WHERE ((every_version.project_id = gone.project_id) AND (every_version.path = gone.path) AND (every_version.version > gone.version) AND ((every_version.origin = 'run'::text) = (gone.origin = 'run'::text)))
                   ORDER BY every_version.version
-                 LIMIT 50) newer))) IS NOT TRUE)
+                 LIMIT ( SELECT script_limits.most_versions
+                           FROM ql3.script_limits)) newer))) IS NOT TRUE)
 UNION ALL
  SELECT 'script_edit_differs'::text AS fault,
     edit.project_id AS item
@@ -12976,7 +13003,7 @@ UNION ALL
           ORDER BY script_edit_revisions.project_id, script_edit_revisions.path, script_edit_revisions.revision DESC) newest USING (project_id, path))
   WHERE ((((edit.subscription_id IS DISTINCT FROM newest.subscription_id) OR (edit.state IS DISTINCT FROM newest.state)) OR (edit.digest IS DISTINCT FROM newest.digest)) OR (edit.upstream IS DISTINCT FROM newest.upstream));
 
-COMMENT ON VIEW ql3.script_faults IS 'This view is a part of store_faults. A monitor reads that, so no item names a script.';
+COMMENT ON VIEW ql3.script_faults IS 'This view is a part of store_faults. A monitor reads that view, so no item names a script.';
 
 CREATE VIEW ql3.true_receipts AS
  SELECT receipt.audit_key,
@@ -13157,8 +13184,9 @@ CREATE VIEW ql3.expired_script_runs AS
     script_runs.audit_key
    FROM (ql3.script_runs
      JOIN ql3.audit_events USING (audit_key, project_id)),
-    ql3.clock
-  WHERE ((audit_events.occurred_at_ms < (clock.now_ms - '2592000000'::bigint)) AND (script_runs.lease_until_ms < (clock.now_ms - '2592000000'::bigint)));
+    ql3.clock,
+    ql3.script_limits
+  WHERE ((audit_events.occurred_at_ms < (clock.now_ms - script_limits.kept_ms)) AND (script_runs.lease_until_ms < (clock.now_ms - script_limits.kept_ms)));
 
 COMMENT ON VIEW ql3.expired_script_runs IS 'This view lists the runs of scripts that ended, or were lost, over 30 days ago.';
 
@@ -13170,16 +13198,19 @@ CREATE VIEW ql3.expired_script_versions AS
    FROM ql3.script_versions kept
   WHERE ((( SELECT audit_events.occurred_at_ms
            FROM ql3.audit_events
-          WHERE (audit_events.audit_key = kept.audit_key)) < (( SELECT clock.now_ms
-           FROM ql3.clock) - '2592000000'::bigint)) AND (
-        CASE kept.origin
-            WHEN 'run'::text THEN 3
-            ELSE 50
-        END <= ( SELECT count(*) AS count
+          WHERE (audit_events.audit_key = kept.audit_key)) < ( SELECT (clock.now_ms - script_limits.kept_ms)
+           FROM ql3.clock,
+            ql3.script_limits)) AND (( SELECT
+                CASE kept.origin
+                    WHEN 'run'::text THEN script_limits.most_run_versions
+                    ELSE script_limits.most_versions
+                END AS most_versions
+           FROM ql3.script_limits) <= ( SELECT count(*) AS count
            FROM ( SELECT 1 AS "?column?"
                    FROM ql3.script_versions
                   WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version > kept.version) AND ((script_versions.origin = 'run'::text) = (kept.origin = 'run'::text)))
-                 LIMIT 50) newer)) AND (NOT (EXISTS ( SELECT 1
+                 LIMIT ( SELECT script_limits.most_versions
+                           FROM ql3.script_limits)) newer)) AND (NOT (EXISTS ( SELECT 1
            FROM ql3.script_edits
           WHERE ((script_edits.project_id = kept.project_id) AND (script_edits.path = kept.path) AND ((kept.digest = script_edits.digest) OR (kept.digest = script_edits.upstream)) AND (script_edits.state = ANY (ARRAY['kept'::text, 'outdated'::text])) AND (NOT (EXISTS ( SELECT 1
                    FROM ql3.script_versions
@@ -13196,11 +13227,11 @@ CREATE TABLE ql3.task_durations (
 
 COMMENT ON TABLE ql3.task_durations IS 'Each row says how long a task''s runs have taken. It outlives the runs, which may be pruned.';
 
-COMMENT ON COLUMN ql3.task_durations.longest_ms IS 'Of the runs that exited with 0.';
+COMMENT ON COLUMN ql3.task_durations.longest_ms IS 'This is the duration of the longest run that exited with 0.';
 
-COMMENT ON COLUMN ql3.task_durations.hangs_in_a_row IS 'Among its last runs.';
+COMMENT ON COLUMN ql3.task_durations.hangs_in_a_row IS 'This counts how many of the task''s last runs hung, one after another.';
 
-COMMENT ON COLUMN ql3.task_durations.last_hang_ms IS 'How long the last of those took.';
+COMMENT ON COLUMN ql3.task_durations.last_hang_ms IS 'This is the duration of the last run, if it hung.';
 
 CREATE VIEW ql3.run_durations AS
  SELECT run.run_id,
@@ -13316,7 +13347,7 @@ CREATE VIEW ql3.known_rows WITH (security_barrier='true') AS
           ORDER BY followed_rows.revision DESC
          LIMIT 1) noted ON (true));
 
-COMMENT ON VIEW ql3.known_rows IS 'Each adopted row as it was last followed. Until then, it is its task''s first revision.';
+COMMENT ON VIEW ql3.known_rows IS 'This view shows each adopted row as it was last followed. Until it is followed, it is as in its task''s first revision.';
 
 CREATE VIEW ql3.last_attempts AS
  SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
@@ -13372,11 +13403,11 @@ CREATE TABLE ql3.missed_tasks (
 
 COMMENT ON TABLE ql3.missed_tasks IS 'Each row is a task that has missed a run, until it starts or is dismissed. It outlives the run''s row.';
 
-COMMENT ON COLUMN ql3.missed_tasks.run_id IS 'The first run that it missed.';
+COMMENT ON COLUMN ql3.missed_tasks.run_id IS 'This is the first run that the task missed.';
 
-COMMENT ON COLUMN ql3.missed_tasks.due_at_ms IS 'Of that run.';
+COMMENT ON COLUMN ql3.missed_tasks.due_at_ms IS 'The first missed run was due at this time.';
 
-COMMENT ON COLUMN ql3.missed_tasks.noted_at_ms IS 'Of the last run that it missed.';
+COMMENT ON COLUMN ql3.missed_tasks.noted_at_ms IS 'The last missed run was noted at this time.';
 
 CREATE VIEW ql3.lasting_missed_tasks AS
  SELECT missed.task_key,
@@ -13398,7 +13429,7 @@ CREATE VIEW ql3.lasting_missed_tasks AS
           WHERE ((task_revisions.task_key = missed.task_key) AND (task_revisions.revision > missed.task_revision) AND (NOT task_revisions.enabled))
          OFFSET 0))));
 
-COMMENT ON VIEW ql3.lasting_missed_tasks IS 'This view leaves out the missed tasks that have been disabled since, and those of long ago.';
+COMMENT ON VIEW ql3.lasting_missed_tasks IS 'This view lists the missed tasks that may run, have not been disabled since, and missed a run in the last 7 days.';
 
 CREATE VIEW ql3.lease AS
  SELECT (clock.now_ms + 30000) AS lease_until_ms
@@ -13496,7 +13527,7 @@ CREATE TABLE ql3.sessions (
     CONSTRAINT session_texts_are_short CHECK (((octet_length(address) <= 64) AND (octet_length(browser) <= 200)))
 );
 
-COMMENT ON TABLE ql3.sessions IS 'Each row says where a user''s token went, so that the user can tell their sessions apart.';
+COMMENT ON TABLE ql3.sessions IS 'Each row records the address and the browser of a user''s token, so that the user can tell their sessions apart.';
 
 CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
  SELECT token.subject_id,
@@ -13531,9 +13562,9 @@ CREATE TABLE ql3.schedulers (
     troubles text NOT NULL
 );
 
-COMMENT ON TABLE ql3.schedulers IS 'Each `serve` that has joined, and has not left.';
+COMMENT ON TABLE ql3.schedulers IS 'Each row is a `serve` process that has joined, and has not left.';
 
-COMMENT ON COLUMN ql3.schedulers.serving_since_ms IS 'Since when some scheduler has been there without a break. What fell due before was downtime.';
+COMMENT ON COLUMN ql3.schedulers.serving_since_ms IS 'Some scheduler has been serving without a break since this time. What fell due earlier fell in downtime.';
 
 COMMENT ON COLUMN ql3.schedulers.troubles IS 'What the node has found wrong, as a list of codes.';
 
@@ -13566,8 +13597,9 @@ CREATE VIEW ql3.living_script_edits AS
      JOIN ql3.audit_events USING (audit_key, project_id))
   WHERE (((edit.project_id, edit.subscription_id) IN ( SELECT subscription_heads.project_id,
             subscription_heads.subscription_id
-           FROM ql3.subscription_heads)) AND ((edit.state <> 'replaced'::text) OR (audit_events.occurred_at_ms > (( SELECT clock.now_ms
-           FROM ql3.clock) - 604800000))));
+           FROM ql3.subscription_heads)) AND ((edit.state <> 'replaced'::text) OR (audit_events.occurred_at_ms > ( SELECT (clock.now_ms - script_limits.news_ms)
+           FROM ql3.clock,
+            ql3.script_limits))));
 
 COMMENT ON VIEW ql3.living_script_edits IS 'This view shows the edits of the subscriptions that are not removed. One that a pull replaced is shown for 7 days.';
 
@@ -14150,7 +14182,7 @@ CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
   WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
            FROM ql3.allowed_operations('ledger.read'::text) allowed_operations(project_id, operation))));
 
-COMMENT ON VIEW ql3.own_batches IS 'This view shows adoption_ledger for the acting user''s Projects.';
+COMMENT ON VIEW ql3.own_batches IS 'This view shows adoption_ledger for the Projects whose ledger the acting subject may read.';
 
 CREATE VIEW ql3.own_bindings WITH (security_barrier='true') AS
  SELECT current_bindings.project_id,
@@ -14327,13 +14359,13 @@ CREATE VIEW ql3.project_health AS
 
 COMMENT ON VIEW ql3.project_health IS 'This view has one row of figures for each Project, for monitoring.';
 
-COMMENT ON COLUMN ql3.project_health.queue_age_ms IS 'Of the oldest run that waits, after any random delay.';
+COMMENT ON COLUMN ql3.project_health.queue_age_ms IS 'This is how long the oldest queued run has waited, after any random delay.';
 
-COMMENT ON COLUMN ql3.project_health.late_triggers IS 'Over ten seconds overdue, and not taken up.';
+COMMENT ON COLUMN ql3.project_health.late_triggers IS 'This counts the triggers that are over ten seconds overdue, and that no node has taken up.';
 
-COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'Of the last 30 days.';
+COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'This counts the notifications that were given up in the last 30 days.';
 
-COMMENT ON COLUMN ql3.project_health.backup_age_ms IS 'Of the store''s newest backup. Null if it has none.';
+COMMENT ON COLUMN ql3.project_health.backup_age_ms IS 'This is the age of the store''s newest backup. It is null if the store has none.';
 
 CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
  SELECT project_health.project_id,
@@ -14365,7 +14397,7 @@ CREATE VIEW ql3.own_holder WITH (security_barrier='true') AS
    FROM ql3.narrow_subjects
   WHERE (narrow_subjects.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
 
-COMMENT ON VIEW ql3.own_holder IS 'This view has a row if the acting subject is narrow, with its holder of grants.';
+COMMENT ON VIEW ql3.own_holder IS 'This view has a row if the acting subject sees only the variables of one holder of grants, and names that holder.';
 
 CREATE VIEW ql3.own_libraries_to_install WITH (security_barrier='true') AS
  SELECT libraries_to_install.project_id,
@@ -15122,7 +15154,7 @@ CREATE VIEW ql3.readable_script_edits WITH (security_barrier='true') AS
    FROM ql3.living_script_edits
   WHERE (living_script_edits.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
 
-COMMENT ON VIEW ql3.readable_script_edits IS 'This view shows those edits to whoever may read the scripts.';
+COMMENT ON VIEW ql3.readable_script_edits IS 'This view shows living_script_edits to whoever may read the scripts.';
 
 CREATE VIEW ql3.recent_failures AS
  SELECT task_numbers.project_id,
@@ -15216,9 +15248,10 @@ CREATE VIEW ql3.revoked_script_runs AS
   WHERE ((script_runs.finished_at_ms IS NULL) AND (NOT (EXISTS ( SELECT 1
            FROM (ql3.current_bindings
              JOIN ql3.role_permissions USING (role))
-          WHERE ((current_bindings.project_id = event.project_id) AND (current_bindings.subject_id = event.subject_id) AND (role_permissions.permission = 'code.write'::text))))));
+          WHERE ((current_bindings.project_id = event.project_id) AND (current_bindings.subject_id = event.subject_id) AND (role_permissions.permission = 'code.write'::text) AND (current_bindings.subject_id IN ( SELECT living_logins.subject_id
+                   FROM ql3.living_logins)))))));
 
-COMMENT ON VIEW ql3.revoked_script_runs IS 'This view lists the runs of scripts that go on, though whoever started them may no longer write code.';
+COMMENT ON VIEW ql3.revoked_script_runs IS 'This view lists the unfinished runs of scripts whose starter may no longer write code.';
 
 CREATE VIEW ql3.run_expiries AS
  SELECT current_settings.project_id,
@@ -15406,7 +15439,7 @@ CREATE TABLE ql3.schema_migrations (
 
 COMMENT ON TABLE ql3.schema_migrations IS 'Each row records one applied migration. It is written in that migration''s transaction.';
 
-COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'This is the migration''s checksum in checksums.lock.';
 
 CREATE VIEW ql3.scheduler_pulse AS
  SELECT clock.now_ms,
@@ -15502,8 +15535,9 @@ UNION
           WHERE ((script_edits.project_id = kept.project_id) AND (script_edits.path = kept.path) AND (script_edits.state = ANY (ARRAY['kept'::text, 'outdated'::text]))))))) OR ((kept.origin = 'run'::text) AND (NOT (EXISTS ( SELECT 1
            FROM (ql3.script_versions
              JOIN ql3.audit_events USING (audit_key, project_id))
-          WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version < kept.version) AND (script_versions.origin = 'run'::text) AND (audit_events.occurred_at_ms > (( SELECT clock.now_ms
-                   FROM ql3.clock) - 604800000)))))))));
+          WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version < kept.version) AND (script_versions.origin = 'run'::text) AND (audit_events.occurred_at_ms > ( SELECT (clock.now_ms - script_limits.news_ms)
+                   FROM ql3.clock,
+                    ql3.script_limits)))))))));
 
 COMMENT ON VIEW ql3.script_news IS 'This view lists what the current change has to tell. A file that changed during a run is told unless that also happened in the last week.';
 
@@ -15532,11 +15566,23 @@ CREATE VIEW ql3.script_run_overview WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.script_run_overview IS 'This view shows the runs of scripts. One whose lease has ended is lost.';
 
+CREATE VIEW ql3.script_run_places AS
+ SELECT run.audit_key,
+    subscription_places.subscription_id,
+    subscription_places.place
+   FROM (ql3.script_runs run
+     JOIN ql3.subscription_places USING (project_id))
+  WHERE (substr((run.path || '/'::text), 1, (length(subscription_places.place) + 1)) = (subscription_places.place || '/'::text));
+
+COMMENT ON VIEW ql3.script_run_places IS 'This view lists the subscriptions'' folders and single files in which the script of each run lies.';
+
 CREATE VIEW ql3.script_run_sandboxes AS
  SELECT run.audit_key,
     COALESCE(( SELECT sandbox_places.sandbox
            FROM ql3.sandbox_places
-          WHERE ((sandbox_places.project_id = run.project_id) AND (substr((run.path || '/'::text), 1, (length(sandbox_places.place) + 1)) = (sandbox_places.place || '/'::text)) AND (NOT ((sandbox_places.project_id, sandbox_places.sandbox) IN ( SELECT trusted_holders.project_id,
+          WHERE ((sandbox_places.project_id = run.project_id) AND (sandbox_places.place IN ( SELECT script_run_places.place
+                   FROM ql3.script_run_places
+                  WHERE (script_run_places.audit_key = run.audit_key))) AND (NOT ((sandbox_places.project_id, sandbox_places.sandbox) IN ( SELECT trusted_holders.project_id,
                     trusted_holders.holder
                    FROM ql3.trusted_holders))))
           ORDER BY (length(sandbox_places.place)) DESC
@@ -15547,7 +15593,7 @@ CREATE VIEW ql3.script_run_sandboxes AS
           WHERE (sandboxed_projects.project_id = run.project_id))) AS sandbox
    FROM ql3.script_runs run;
 
-COMMENT ON VIEW ql3.script_run_sandboxes IS 'This view gives each run of a script the sandbox that a task of it would run in now, or null.';
+COMMENT ON VIEW ql3.script_run_sandboxes IS 'This view gives each run of a script the sandbox that a task of that script would run in now, or null.';
 
 CREATE VIEW ql3.script_run_times WITH (security_barrier='true') AS
  SELECT task.project_id,
@@ -15560,16 +15606,16 @@ CREATE VIEW ql3.script_run_times WITH (security_barrier='true') AS
   WHERE ((runs.started_at_ms IS NOT NULL) AND (task.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[])))
 UNION ALL
  SELECT run.project_id,
-    ( SELECT min(subscription_places.subscription_id) AS min
-           FROM ql3.subscription_places
-          WHERE ((subscription_places.project_id = run.project_id) AND (substr((run.path || '/'::text), 1, (length(subscription_places.place) + 1)) = (subscription_places.place || '/'::text)))) AS subscription_id,
+    ( SELECT min(script_run_places.subscription_id) AS min
+           FROM ql3.script_run_places
+          WHERE (script_run_places.audit_key = run.audit_key)) AS subscription_id,
     run.sandbox,
     run.started_at_ms,
     COALESCE(run.finished_at_ms, run.lease_until_ms) AS ended_at_ms
    FROM ql3.script_runs run
   WHERE (run.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
 
-COMMENT ON VIEW ql3.script_run_times IS 'This view shows when each run was going, with the subscription of its task.';
+COMMENT ON VIEW ql3.script_run_times IS 'This view shows when each run was going, with the subscription of its task or its script.';
 
 CREATE VIEW ql3.script_version_history WITH (security_barrier='true') AS
  SELECT script_versions.project_id,
@@ -15726,7 +15772,7 @@ CREATE TABLE ql3.subject_turns (
     audit_key bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.subject_turns IS 'Each subject''s newest bounded event. Writing the row makes the subject''s sessions take turns, and fails in one whose snapshot is too old to count what the others wrote.';
+COMMENT ON TABLE ql3.subject_turns IS 'Each row names a subject''s newest refusal or change of its own password. Writing the row makes the subject''s sessions take turns, and fails in one whose snapshot is too old to count what the others wrote.';
 
 CREATE VIEW ql3.subscription_code AS
  SELECT subscription_revisions.project_id,
@@ -16176,11 +16222,11 @@ CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.task_overview IS 'This view shows every task that the caller may read, with all that a list filters, sorts or shows. A column is worked out only if it is used.';
 
-COMMENT ON COLUMN ql3.task_overview.schedules_json IS 'Each as [expression, zone].';
+COMMENT ON COLUMN ql3.task_overview.schedules_json IS 'This lists each enabled schedule as [expression, zone].';
 
-COMMENT ON COLUMN ql3.task_overview.failing IS 'It is enabled, and has failed since it last succeeded.';
+COMMENT ON COLUMN ql3.task_overview.failing IS 'This is true if the task is enabled, and has failed since it last succeeded.';
 
-COMMENT ON COLUMN ql3.task_overview.run_id IS 'Of its last run that started.';
+COMMENT ON COLUMN ql3.task_overview.run_id IS 'This is the task''s last run that started.';
 
 CREATE VIEW ql3.task_patterns AS
  SELECT task.task_key,
@@ -16435,9 +16481,9 @@ CREATE TABLE ql3.told_matches (
 
 COMMENT ON TABLE ql3.told_matches IS 'Each row is the set of matching lines that was last told of a task, until the task succeeds. It outlives the runs, which may be pruned.';
 
-COMMENT ON COLUMN ql3.told_matches.run_id IS 'The run that printed them.';
+COMMENT ON COLUMN ql3.told_matches.run_id IS 'This is the run that printed the lines.';
 
-COMMENT ON COLUMN ql3.told_matches.has_error IS 'Its exit code was not 0, so it may have left accounts undone.';
+COMMENT ON COLUMN ql3.told_matches.has_error IS 'This is true if the run''s exit code was not 0, so it may have left accounts undone.';
 
 CREATE VIEW ql3.trigger_provenance WITH (security_barrier='true') AS
  SELECT origin.task_key,
@@ -17404,6 +17450,10 @@ CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_ev
 
 CREATE TRIGGER begin_the_count AFTER INSERT ON ql3.setting_revisions FOR EACH ROW WHEN (((new.name = 'daily-summary'::text) AND (new.value IS NOT NULL))) EXECUTE FUNCTION ql3.begin_the_count();
 
+CREATE TRIGGER begins_running AFTER INSERT ON ql3.backups FOR EACH ROW WHEN ((new.state <> 'running'::text)) EXECUTE FUNCTION ql3.refuse_change('backup_begins_running');
+
+CREATE TRIGGER begins_unfinished AFTER INSERT ON ql3.pull_attempts FOR EACH ROW WHEN (((new.state <> ALL (ARRAY['queued'::text, 'running'::text])) OR (new.commit_id IS NOT NULL))) EXECUTE FUNCTION ql3.refuse_change('attempt_follows_its_states');
+
 CREATE TRIGGER cancel_pull_retries AFTER INSERT ON ql3.change_sets FOR EACH ROW WHEN ((new.subscription_count > 0)) EXECUTE FUNCTION ql3.cancel_pull_retries();
 
 CREATE TRIGGER cancel_pull_retries AFTER UPDATE OF status ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.cancel_pull_retries();
@@ -17420,9 +17470,17 @@ CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.local
 
 CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.operations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('operations_come_from_migrations');
 
+CREATE TRIGGER delete_guard BEFORE DELETE ON ql3.account_losses FOR EACH ROW WHEN ((NOT old.is_over)) EXECUTE FUNCTION ql3.refuse_change('loss_is_kept_until_it_is_over');
+
+CREATE TRIGGER delete_guard BEFORE DELETE ON ql3.notifications FOR EACH ROW WHEN ((old.state = 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('queued_notification_is_kept');
+
+CREATE TRIGGER delete_guard BEFORE DELETE ON ql3.pull_attempts FOR EACH ROW WHEN ((old.state = 'running'::text)) EXECUTE FUNCTION ql3.refuse_change('running_attempt_is_kept');
+
 CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
 
 CREATE TRIGGER delete_guard BEFORE DELETE ON ql3.script_runs FOR EACH ROW EXECUTE FUNCTION ql3.script_runs_delete_guard();
+
+CREATE TRIGGER delete_guard BEFORE DELETE ON ql3.summaries FOR EACH ROW EXECUTE FUNCTION ql3.summaries_delete_guard();
 
 CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
 
@@ -17439,6 +17497,8 @@ CREATE TRIGGER end_sessions AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN 
 CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WHEN ((new.profile <> 'cluster'::text)) EXECUTE FUNCTION ql3.refuse_change('profile_fits_engine');
 
 CREATE TRIGGER follower_guard AFTER INSERT ON ql3.runs FOR EACH ROW WHEN ((new.cause = 'follow'::text)) EXECUTE FUNCTION ql3.followers_guard();
+
+CREATE TRIGGER follows_its_states AFTER UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHEN (((old.state = 'queued'::text) AND (new.state <> ALL (ARRAY['queued'::text, 'cancelled'::text])))) EXECUTE FUNCTION ql3.refuse_change('attempt_follows_its_states');
 
 CREATE TRIGGER forget_misses AFTER UPDATE OF latest_ms ON ql3.clock_mark FOR EACH ROW WHEN ((new.latest_ms < old.latest_ms)) EXECUTE FUNCTION ql3.forget_misses();
 
@@ -17576,13 +17636,29 @@ CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW 
 
 CREATE TRIGGER in_its_sandbox BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_stay_in_their_sandbox();
 
+CREATE TRIGGER keeps_its_event BEFORE UPDATE OF project_id, audit_key ON ql3.library_orders FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('library_order_is_authorized');
+
+CREATE TRIGGER keeps_its_facts BEFORE UPDATE OF project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest ON ql3.account_losses FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('loss_keeps_its_facts');
+
+CREATE TRIGGER keeps_its_facts BEFORE UPDATE OF notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json ON ql3.notifications FOR EACH ROW WHEN ((old.state = 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('notification_keeps_its_facts');
+
+CREATE TRIGGER keeps_its_facts BEFORE UPDATE OF attempt_id, project_id, subscription_id, node, node_login, started_at_ms, audit_key ON ql3.pull_attempts FOR EACH ROW WHEN ((old.finished_at_ms IS NULL)) EXECUTE FUNCTION ql3.refuse_change('attempt_keeps_its_facts');
+
 CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
+CREATE TRIGGER keeps_its_run BEFORE UPDATE OF task_key, run_id, task_revision, due_at_ms ON ql3.missed_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('missed_task_has_missed_a_run');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.account_losses FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('loss_is_kept_until_it_is_over');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.backups FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('backups_are_kept');
 
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
 
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.notifications FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('queued_notification_is_kept');
+
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.pull_attempts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('running_attempt_is_kept');
 
 CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
 
@@ -17595,6 +17671,8 @@ CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.script_versions FOR EACH STATEMENT EX
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.secret_custody FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('custody_is_authorized');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.subscription_scripts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
+CREATE TRIGGER kept BEFORE UPDATE OR TRUNCATE ON ql3.summaries FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('summary_is_sent_once');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
 
@@ -17669,6 +17747,8 @@ CREATE TRIGGER sound_sequels AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUT
 CREATE TRIGGER sound_sequels AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.check_sequels();
 
 CREATE TRIGGER start_followers AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = 'succeeded'::text)) EXECUTE FUNCTION ql3.successes_start_followers();
+
+CREATE TRIGGER stays_over BEFORE UPDATE OF is_over ON ql3.account_losses FOR EACH ROW WHEN ((new.is_over < old.is_over)) EXECUTE FUNCTION ql3.refuse_change('loss_keeps_its_facts');
 
 CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.backups FOR EACH ROW WHEN ((new.state = 'failed'::text)) EXECUTE FUNCTION ql3.backups_tell();
 
@@ -18827,6 +18907,8 @@ REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.successes_cancel_retries() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.successes_start_followers() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.summaries_delete_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.summaries_tell() FROM PUBLIC;
 

@@ -4309,6 +4309,19 @@ begin
     );
 end;
 
+CREATE TRIGGER account_losses_keep_their_facts before update of
+    project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest
+on account_losses
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+CREATE TRIGGER account_losses_stay_over before update of is_over on account_losses
+when new.is_over < old.is_over
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+CREATE TRIGGER account_losses_delete_guard before delete on account_losses
+when not old.is_over
+begin select raise(abort, 'loss_is_kept_until_it_is_over'); end;
+
 CREATE TABLE runs (
     run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
     task_key         integer not null,
@@ -4745,6 +4758,10 @@ begin
     );
 end;
 
+CREATE TRIGGER missed_tasks_keep_their_run
+before update of task_key, run_id, task_revision, due_at_ms on missed_tasks
+begin select raise(abort, 'missed_task_has_missed_a_run'); end;
+
 CREATE TABLE uncounted_runs (
     run_id      integer not null,
     project_id  text    not null,
@@ -4763,6 +4780,13 @@ CREATE TABLE summaries (
     queued_at_ms integer not null,
     constraint summary_is_sent_once primary key (project_id, day)
 ) strict, without rowid;
+
+CREATE TRIGGER summaries_delete_guard before delete on summaries
+when old.queued_at_ms <= (select now_ms from clock)
+begin select raise(abort, 'summary_is_sent_once'); end;
+
+CREATE TRIGGER summaries_no_update before update on summaries
+begin select raise(abort, 'summary_is_sent_once'); end;
 
 CREATE TRIGGER summaries_tell before insert on summaries
 begin
@@ -4840,6 +4864,7 @@ CREATE TRIGGER notifications_guard before insert on notifications
 begin
     select raise(abort, 'notification_id_is_unique')
     from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_begins_queued') where new.state <> 'queued';
     select raise(abort, 'notification_has_a_channel')
     where not exists (
         select 1 from channels where project_id = new.project_id and channel = new.channel
@@ -4864,6 +4889,15 @@ begin
        or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
 end;
 
+CREATE TRIGGER notifications_keep_their_facts
+before update of notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json
+on notifications when old.state = 'queued'
+begin select raise(abort, 'notification_keeps_its_facts'); end;
+
+CREATE TRIGGER notifications_delete_guard before delete on notifications
+when old.state = 'queued'
+begin select raise(abort, 'queued_notification_is_kept'); end;
+
 CREATE TABLE library_orders (
     project_id  text    not null,
     audit_key   integer not null,  -- of the library.install that allows it
@@ -4887,6 +4921,9 @@ begin
           and operation = 'library.install'
     );
 end;
+
+CREATE TRIGGER library_orders_keep_their_event before update of project_id, audit_key on library_orders
+begin select raise(abort, 'library_order_is_authorized'); end;
 
 CREATE TABLE pull_attempts (
     attempt_id      integer constraint attempt_id_is_unique primary key autoincrement,
@@ -4938,13 +4975,29 @@ end;
 CREATE TRIGGER pull_attempts_update_guard before update on pull_attempts
 begin
     select raise(abort, 'finished_attempt_is_final')
-    where old.finished_at_ms is not null or new.state in ('queued', 'running')
-      and (new.project_id, new.subscription_id, new.state)
-          <> (old.project_id, old.subscription_id, old.state);
+    where old.finished_at_ms is not null
+       or new.state in ('queued', 'running') and new.state <> old.state;
     select raise(abort, 'attempt_commit_is_sha1')
     where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
        or length(cast(new.commit_id as blob)) <> 40;
 end;
+
+CREATE TRIGGER pull_attempts_begin_unfinished after insert on pull_attempts
+when new.state not in ('queued', 'running') or new.commit_id is not null
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+CREATE TRIGGER pull_attempts_follow_their_states after update of state on pull_attempts
+when old.state = 'queued' and new.state not in ('queued', 'cancelled')
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+CREATE TRIGGER pull_attempts_keep_their_facts
+before update of attempt_id, project_id, subscription_id, node, started_at_ms, audit_key
+on pull_attempts when old.finished_at_ms is null
+begin select raise(abort, 'attempt_keeps_its_facts'); end;
+
+CREATE TRIGGER pull_attempts_delete_guard before delete on pull_attempts
+when old.state = 'running'
+begin select raise(abort, 'running_attempt_is_kept'); end;
 
 CREATE TRIGGER pull_attempts_tell before update of state on pull_attempts
 when new.state = 'waiting' and not exists (
@@ -5181,7 +5234,7 @@ end;
 CREATE TRIGGER script_edits_update_guard before update on script_edits
 begin
     select raise(abort, 'script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -5323,6 +5376,8 @@ begin
        or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
            is not (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms;
 end;
 
 CREATE TRIGGER script_runs_delete_guard before delete on script_runs
@@ -5605,6 +5660,10 @@ begin
     where state = 'running' and revision is not null
       and new.state = 'running' and new.revision is not null;
 end;
+
+CREATE TRIGGER backups_begin_running after insert on backups
+when new.state <> 'running'
+begin select raise(abort, 'backup_begins_running'); end;
 
 CREATE TRIGGER backups_update_guard before update on backups
 when old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
@@ -8416,15 +8475,21 @@ CREATE VIEW sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
 CREATE VIEW expired_script_runs as
-select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
-where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+select project_id, audit_key
+from script_runs join audit_events using (audit_key, project_id), clock, script_limits
+where occurred_at_ms < now_ms - kept_ms and lease_until_ms < now_ms - kept_ms;
+
+CREATE VIEW script_run_places as
+select run.audit_key, subscription_id, place
+from script_runs as run join subscription_places using (project_id)
+where substr(path || '/', 1, length(place) + 1) = place || '/';
 
 CREATE VIEW script_run_sandboxes as
 select audit_key, coalesce(
     (
         select sandbox from sandbox_places
         where project_id = run.project_id
-          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and place in (select place from script_run_places where audit_key = run.audit_key)
           and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
         order by length(place) desc limit 1
     ),
@@ -8534,19 +8599,22 @@ with every_version as not materialized (
     select project_id, path, version, origin from dropped_script_versions
 )
 -- As in expired_script_versions, at the time of the dropping. An event is dated a moment before
--- its statements read the clock, so the 30 days are short of an hour.
+-- its statements read the clock, so an hour is taken off the time that a version is kept.
 select 'script_version_dropped_early', coalesce(written.event_id, gone.project_id)
 from dropped_script_versions as gone
 left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
-    and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    and written.occurred_at_ms < dropping.occurred_at_ms
+        - (select kept_ms - 3600000 from script_limits)
+    and (
+        select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+    ) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
           and (origin = 'run') = (gone.origin = 'run')
-        limit 50
+        limit (select most_versions from script_limits)
     ))
 ) is not true
 union all
@@ -8573,15 +8641,20 @@ CREATE VIEW script_authority as
 select * from current_authority
 where operation in ('script.write', 'script.replace', 'script.keep');
 
+CREATE VIEW script_limits (kept_ms, most_versions, most_run_versions, news_ms) as
+values (30 * cast(86400000 as bigint), 50, 3, 7 * 86400000);
+
 CREATE VIEW expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
 where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-    < (select now_ms from clock) - 2592000000
-and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    < (select now_ms - kept_ms from clock, script_limits)
+and (
+    select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+) <= (select count(*) from (
     select 1 from script_versions
     where project_id = kept.project_id and path = kept.path and version > kept.version
       and (origin = 'run') = (kept.origin = 'run')
-    limit 50
+    limit (select most_versions from script_limits)
 ) as newer)
 and not exists (
     select 1 from script_edits
@@ -8630,7 +8703,7 @@ select edit.*, occurred_at_ms as changed_at_ms
 from script_edits as edit
 join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
-  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms - news_ms from clock, script_limits));
 
 CREATE VIEW moving_script_edits as
 select
@@ -8648,9 +8721,7 @@ from runs join task_subscriptions as task using (task_key)
 where started_at_ms is not null
 union all
 select project_id, (
-    select min(subscription_id) from subscription_places
-    where project_id = run.project_id
-      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+    select min(subscription_id) from script_run_places where audit_key = run.audit_key
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run;
 
@@ -8670,7 +8741,7 @@ where operation <> 'script.write' and (
     or origin = 'run' and not exists (
         select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
+          and origin = 'run' and occurred_at_ms > (select now_ms - news_ms from clock, script_limits)
     )
 );
 

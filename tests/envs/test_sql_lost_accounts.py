@@ -147,3 +147,14 @@ def test_a_loss_is_a_programs_change_and_holds_only_digests(db, phone):
     dismiss(db, "admin", "[]")
     with db.refuses("loss_is_a_programs_change"):
         db.call("note_account_changes", changes_json="[]")
+
+
+def test_a_loss_stays_as_it_is_until_it_is_over_and_then_stays_over(db, phone):
+    change_envs(db, changed(1, "disabled"))
+    with db.refuses("loss_keeps_its_facts"):
+        db.run("update account_losses set audit_key = 1")
+    with db.refuses("loss_is_kept_until_it_is_over"):
+        db.run("delete from account_losses")
+    dismiss(db, "admin", "[1]")
+    with db.refuses("loss_keeps_its_facts"):
+        db.run("update account_losses set is_over = false")

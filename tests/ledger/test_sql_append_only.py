@@ -1,4 +1,4 @@
-"""No table lets a row be changed, removed or replaced."""
+"""No table lets a row be changed, removed or replaced, unless the row is only working state."""
 
 import pytest
 
@@ -60,7 +60,11 @@ RULES = {
     "task_edits": ("task_edits_append_only",) * 3,
     "operations": ("operations_come_from_migrations",) * 3,
     "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
-    "notifications": (None, None, "notification_id_is_unique"),
+    "notifications": (
+        "notification_keeps_its_facts",
+        "queued_notification_is_kept",
+        "notification_id_is_unique",
+    ),
     "pull_attempts": ("finished_attempt_is_final", None, "attempt_id_is_unique"),
     "subscription_scripts": (
         "write_is_in_open_batch",
@@ -76,12 +80,16 @@ RULES = {
     "script_edits": (*["script_change_is_authorized"] * 2, "edit_is_listed_once"),
     "script_runs": (None, "script_run_is_kept_for_30_days", "script_run_is_authorized"),
     "task_durations": (None, None, "task_has_one_duration"),
-    "library_orders": (None, None, "project_has_one_library_order"),
-    "summaries": (None, None, "summary_is_sent_once"),
+    "library_orders": ("library_order_is_authorized", None, "project_has_one_library_order"),
+    "summaries": ("summary_is_sent_once",) * 3,
     "uncounted_runs": (None, None, "run_is_counted_once"),
     "alerts": (None, None, "alert_is_raised_once"),
-    "missed_tasks": (None, None, "missed_task_is_listed_once"),
-    "account_losses": (None, None, "loss_is_noted_once"),
+    "missed_tasks": ("missed_task_has_missed_a_run", None, "missed_task_is_listed_once"),
+    "account_losses": (
+        "loss_keeps_its_facts",
+        "loss_is_kept_until_it_is_over",
+        "loss_is_noted_once",
+    ),
     "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
     "sessions": (None, None, "session_is_opened_once"),
     "told_matches": (None, None, "task_has_one_told_match"),

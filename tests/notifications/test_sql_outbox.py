@@ -187,8 +187,9 @@ def test_a_recovery_waits_for_its_failure_and_other_news_does_not(db, phone):
 
 
 def test_only_settled_rows_expire(db, phone):
-    for changes in ({"state": "sent"}, {"state": "sent", "due_at_ms": 2**50}, {}):
-        db.insert("notifications", ROW | changes)
+    for due_at_ms in (0, 2**50, 0):
+        db.insert("notifications", ROW | {"due_at_ms": due_at_ms})
+    db.run("update notifications set state = 'sent' where notification_id < 3")
     claim(db, most=0)
     assert column(db, "notification_id") == [2, 3]
 
@@ -253,7 +254,7 @@ def test_the_rules_of_a_row(db, phone):
         ({"kind": "gossip"}, "notification_kind_is_known"),
         ({"channel": "other"}, "notification_has_a_channel"),
         ({"title": "text"}, "message_is_authorized"),
-        ({"state": "sent", "claim": "mine"}, "notification_fields_match_state"),
+        ({"state": "sent"}, "notification_begins_queued"),
         ({"facts_json": "[]"}, "notification_facts_are_an_object"),
         ({"error": "json://token"}, "notification_error_is_a_code"),
     ]:
@@ -276,6 +277,18 @@ def test_a_queued_message_is_not_rewritten(db, phone, change):
     send(db)
     with db.refuses("message_is_authorized"):
         db.run(f"update notifications set {change}")
+
+
+def test_a_notification_keeps_its_facts_and_stays_until_it_is_settled(db, phone):
+    send(db)
+    for change in ("detail = 'other'", "facts_json = '{}'", "run_id = 9", "notification_id = 9"):
+        with db.refuses("notification_keeps_its_facts"):
+            db.run(f"update notifications set {change}")
+    with db.refuses("queued_notification_is_kept"):
+        db.run("delete from notifications")
+    attempt(db)
+    db.run("delete from notifications")
+    assert db.count("notifications") == 0
 
 
 def test_the_parts_that_have_arrived_are_kept_until_it_is_settled(db, phone):

@@ -166,8 +166,8 @@ def test_an_order_needs_an_allowed_installation(db):
     for error in ("https://m.invalid", "a" * 41):
         with db.refuses("library_order_error_is_a_code"):
             db.run("update library_orders set error = ?", error)
-    db.run("update library_orders set audit_key = 1")
-    assert db.count("library_order_schedules") == 0
+    with db.refuses("library_order_is_authorized"):
+        db.run("update library_orders set audit_key = 1")
 
 
 def test_an_order_ends_with_success_an_installation_or_its_givers_role(db):

@@ -1,5 +1,7 @@
 """Runs of a script with no task."""
 
+from uuid import uuid4
+
 import pytest
 
 from tests.support.sql.changes import Change
@@ -79,6 +81,8 @@ def test_it_starts_once_in_its_sandbox_and_ends_once(db):
         db.call("finish_script_run", node="a", state="succeeded", reason=None, exit_code=1)
     with db.refuses("script_run_reason_is_a_code"):
         db.call("finish_script_run", node="a", state="failed", reason="A=1", exit_code=1)
+    with db.refuses("time_is_the_databases"):
+        db.run("update script_runs set state = 'cancelled', finished_at_ms = 1")
     db.call("finish_script_run", node="a", state="failed", reason=None, exit_code=1)
     with db.refuses("script_run_keeps_its_facts"):
         db.run("update script_runs set exit_code = 2")
@@ -97,3 +101,20 @@ def test_its_token_ends_with_a_stop_or_with_its_starters_role(db):
     assert holders(db) == [f"run/0/{revoked}"]
     db.ask("bind_role", "owner", project_id="p", bound_subject_id="admin", role="operator")
     assert holders(db) == []
+
+
+@pytest.mark.only("postgres")
+def test_it_is_told_to_stop_once_its_starters_login_is_dropped(db):
+    login = f"gone_{uuid4().hex}"
+    db.run("reset session authorization")
+    db.run(f"create role {login} login in role ql3_owner")
+    db.add_subject("owner", login)
+    db.ask("bind_role", "owner", project_id="p", bound_subject_id=login, role="admin")
+    claimed(db, "a", subject=login)
+    claimed(db, "b")
+    db.run("reset session authorization")
+    db.run(f"drop role {login}")
+    for node in "ab":
+        db.call("renew_script_run", node=node)
+    found = db.run("select node, stop_requested from script_runs order by node")
+    assert found == [("a", True), ("b", False)]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.sql.changes import add_other_project
 from tests.support.sql.env_steps import decide
 from tests.support.sql.script_versions import begin, digest, finish, make_old, put_edit, put_version
 
@@ -103,3 +104,17 @@ def test_an_edit_is_a_version_that_the_owner_keeps(db):
         db.run("insert into script_edits select * from script_edits")
     begin(db, "script.replace")
     put_edit(db, 1, "outdated")
+
+
+def test_another_projects_event_cannot_take_an_edit_away(db):
+    add_other_project(db)
+    begin(db)
+    put_version(db, 1)
+    put_edit(db, 1)
+    db.ask("record_file_change", "owner", project_id="q", operation="script.write", path="1")
+    put_version(db, 1)
+    with db.refuses("script_change_is_authorized"):
+        db.run(
+            "update script_edits"
+            " set project_id = 'q', audit_key = (select audit_key from current_authority)"
+        )

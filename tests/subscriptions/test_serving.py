@@ -29,7 +29,10 @@ def test_an_interval_is_counted_across_a_restart(cli, repository, serve, webhook
     cli.ok("subscription", "edit", 1, "--schedule", "every 1 hours")
     cli.sql(
         "insert into pull_attempts (project_id, subscription_id, state, started_at_ms,"
-        f" finished_at_ms) values ('default', 1, 'unchanged', {int(time.time() - 3598) * 1000}, 1)"
+        f" lease_until_ms) values ('default', 1, 'running', {int(time.time() - 3598) * 1000}, 1)"
+    )
+    cli.sql(
+        "update pull_attempts set state = 'unchanged', finished_at_ms = 1 where state = 'running'"
     )
     serve()
     wait_for(lambda: live_tasks(cli) == list("abcd"))

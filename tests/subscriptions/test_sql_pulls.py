@@ -169,6 +169,25 @@ def test_one_attempt_at_a_time_until_its_lease_ends(db):
         db.run("update pull_attempts set state = 'unchanged' where state = 'pulled'")
 
 
+def test_only_an_attempt_that_ran_has_an_outcome(db):
+    row = {"project_id": "p", "subscription_id": 5, "state": "queued"}
+    for changes in ({"state": "waiting", "finished_at_ms": 1}, {"commit_id": COMMIT}):
+        with db.refuses("attempt_follows_its_states"):
+            db.insert("pull_attempts", row | changes)
+    db.insert("pull_attempts", row)
+    with db.refuses("attempt_follows_its_states"):
+        db.run("update pull_attempts set state = 'pulled', finished_at_ms = 1")
+
+
+def test_a_running_attempt_stays_with_its_node_and_subscription(db):
+    begin(db)
+    for change in ("node = 'b'", "subscription_id = 6, state = 'pulled', finished_at_ms = 1"):
+        with db.refuses("attempt_keeps_its_facts"):
+            db.run(f"update pull_attempts set {change}")
+    with db.refuses("running_attempt_is_kept"):
+        db.run("delete from pull_attempts")
+
+
 @pytest.mark.parametrize(
     ("state", "error", "rule"),
     [

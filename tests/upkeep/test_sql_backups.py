@@ -55,6 +55,9 @@ def test_an_attempt_is_allowed_and_ends_once(db):
     db.ask("begin_backup", "admin")
     with db.refuses("backup_is_authorized"):
         db.insert("backups", newest_event(db) | {"state": "made"})
+    db.ask("record_decision", "owner", operation="store.backup", project_id=None, target=None)
+    with db.refuses("backup_begins_running"):
+        db.insert("backups", newest_event(db) | {"state": "made"})
     db.ask("begin_backup", "owner")
     key = db.value("select audit_key from backups")
     for state, error in (("failed", None), ("made", "why"), ("odd", None)):

@@ -299,7 +299,7 @@ grant select on ql3.audit_trail, ql3.task_events, ql3.task_names, ql3.subject_ev
 to ql3_auditor;
 grant select on ql3.audit_names to ql3_auditor, ql3_gateway;
 
--- Notifications. Only whoever made a claim knows its word.
+-- Notifications. A claim is a random word, which only the sender that made it knows.
 grant select on ql3.channel_overview, ql3.notification_log
 to ql3_operator;
 grant execute on function ql3.begin_channel_test, ql3.claim_message_of_run

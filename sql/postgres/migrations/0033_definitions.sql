@@ -119,8 +119,7 @@ begin
 end $$;
 
 comment on function policy_verdict is
-    'This function returns exactly one row: what the policy says to the acting subject. Always one '
-    'row.';
+    'This function returns exactly one row: what the policy says to the acting subject.';
 
 create or replace function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)
@@ -228,7 +227,8 @@ comment on table password_revisions is
     'store keeps a digest of the result.';
 
 comment on column password_revisions.from_session is
-    'It was changed by someone who had shown only the password before it.';
+    'This is true if the password was changed from a console session, by someone who had shown '
+    'only the previous password.';
 
 create or replace function password_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -402,6 +402,13 @@ comment on table app_revisions is
     'Each row is one revision of an app: its client id, its scopes and the digest of its secret. '
     'A revision with no digest removes the app.';
 
+comment on column app_revisions.secret_digest is
+    'This is the SHA-256 of the app''s secret. It is null once the app is removed.';
+
+comment on column app_revisions.scopes is 'The app''s scopes are joined by commas.';
+
+comment on column app_revisions.token_days is 'Each token of the app lives this many days.';
+
 comment on function app_revisions_guard is
     'This guard checks that an app''s revision comes next in order, is covered by an allowed '
     'event of its own and fits that event''s operation.';
@@ -409,6 +416,13 @@ comment on function app_revisions_guard is
 comment on table tokens is
     'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the '
     'row revokes the token.';
+
+comment on column tokens.revision is
+    'This is the revision of the holder''s secret, so a new secret ends the token. A setup link '
+    'has 0.';
+
+comment on column tokens.expires_at_ms is
+    'The token ends at this time. A run''s token has null, and ends with the run.';
 
 comment on function tokens_guard is
     'This guard checks that a new token bears the database''s time, stands on its holder''s '
@@ -470,6 +484,9 @@ comment on function env_plan_items_guard is
 comment on table env_plan_freezes is
     'Each row marks a plan as frozen. It is written after the plan''s items, and no item may '
     'follow it.';
+
+comment on column env_plan_freezes.base_position is
+    'This is the position of the Envs that the plan''s secret builds on.';
 
 create or replace function env_plan_freezes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off
@@ -545,6 +562,13 @@ comment on function rebind_items is
 comment on table followed_rows is
     'Each row says how the panel''s row stood when a revision followed it.';
 
+comment on column followed_rows.source_digest is
+    'This is the digest of the panel''s row. It is null if the row is gone, or was taken only in '
+    'part.';
+
+comment on column followed_rows.field_digests_json is
+    'This object maps each field''s name to a digest, so it holds no command.';
+
 comment on function followed_rows_guard is
     'This guard lets a panel row be noted only for an adopted task that the open task.follow '
     'change set revised. The task must be archived exactly if the row is gone.';
@@ -563,6 +587,13 @@ comment on function legacy_adoptions_guard is
 
 comment on table legacy_adoption_tasks is
     'Each row names the panel''s row that an adopted task came from.';
+
+comment on column legacy_adoption_tasks.subscription_id is
+    'This is the panel''s subscription id. It has no foreign key, since the panel may have deleted '
+    'the subscription.';
+
+comment on column legacy_adoption_tasks.legacy_created_at is
+    'With legacy_id, this tells the rows of one panel from those of another.';
 
 comment on function legacy_adoption_tasks_guard is
     'This guard lets a task''s provenance be written only in the open adoption batch.';
@@ -586,9 +617,10 @@ comment on table backup_schedules is
 
 comment on table backups is 'Each row is one attempt at a backup, under the event that allowed it.';
 
-comment on column backups.revision is 'Of its schedule. Null for one that a person makes.';
+comment on column backups.revision is
+    'This is the revision of the schedule. It is null for a backup that a person makes.';
 
-comment on column backups.left_out is 'How many files it could not take.';
+comment on column backups.left_out is 'This counts the files that the backup could not take.';
 
 create function backup_schedules_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -640,20 +672,25 @@ comment on function backups_tell is
 comment on table checkpoint_keys is 'Each row is a home''s key for checkpoints, and who added it.';
 
 comment on column checkpoint_keys.salt is
-    'Goes into the hash of each row. No role reads it, so none can test a guess against a hash.';
+    'The salt goes into the hash of each row. No role reads it, so none can test a guess against a '
+    'hash.';
 
 comment on column checkpoint_keys.audit_key is
-    'Of the ledger.accept_loss event that allowed it. Null for the store''s first key.';
+    'This is the ledger.accept_loss event that allowed the key. It is null for the store''s first '
+    'key.';
 
 comment on table checkpoints is
     'Each row seals the history since the checkpoint before, under a key that is in the home.';
 
-comment on column checkpoints.audit_key is 'Of the event that began it, which is the last that it covers.';
+comment on column checkpoints.audit_key is
+    'This is the event that began the checkpoint, and the last one that it covers.';
 
 comment on column checkpoints.accepts_loss is
-    'Whether an owner went on with it although the key, or the newest checkpoints, had gone.';
+    'This is true if an owner made the checkpoint although the key, or the newest checkpoints, had '
+    'gone.';
 
-comment on column checkpoints.coverage is 'It covers the branches of covered_rows up to this `since`.';
+comment on column checkpoints.coverage is
+    'The checkpoint covers the branches of covered_rows whose `since` is at most this.';
 
 comment on column checkpoints.spans_json is 'The audit keys that it covers, as [[first, last], ...].';
 
@@ -663,17 +700,21 @@ comment on column checkpoints.gaps_json is
 comment on column checkpoints.former_names_json is
     'After `db copy`, the name by which earlier checkpoints know each user.';
 
-comment on column checkpoints.earlier_digest is 'Of the checkpoint before. Null for the first.';
+comment on column checkpoints.earlier_digest is
+    'This is the digest of the previous checkpoint. It is null for the first.';
 
-comment on column checkpoints.rows_digest is 'Of the covered rows in its spans.';
+comment on column checkpoints.rows_digest is
+    'This is the digest of the covered rows in the checkpoint''s spans.';
 
-comment on column checkpoints.digest is 'Of all the other columns. This is the one to keep elsewhere.';
+comment on column checkpoints.digest is
+    'This is the digest of all the other columns. It is the one to keep elsewhere.';
 
 comment on table checkpoint_marks is
     'Each row has, for a window of events, a short keyed mark of what each wrote to each table. '
     'The marks prove nothing: once a digest differs, they tell where.';
 
-comment on column checkpoint_marks.audit_key is 'The checkpoint''s.';
+comment on column checkpoint_marks.audit_key is
+    'This is the audit key of the checkpoint that the marks belong to.';
 
 create function checkpoint_keys_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -969,8 +1010,12 @@ comment on function require_known_key is
     'This routine refuses unless this transaction has presented a key that the store knows.';
 
 comment on table secret_revisions is
-    'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
-    'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
+    'Each row is one revision of a hook, a notification channel, a subscription''s source, a '
+    'setting''s login or key, a panel''s retirement or the key of the grants, as a reference to an '
+    'encrypted secret. A null reference removes it.';
+
+comment on column secret_revisions.secret_ref is
+    'This names the encrypted secret. It is null in a revision that removes it.';
 
 create or replace function secret_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1078,6 +1123,12 @@ comment on table audit_events is
     'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does '
     'not exist.';
 
+comment on column audit_events.project_id is 'This is null for an operation on the whole store.';
+
+comment on column audit_events.project_version is
+    'With binding_version, this records the state of the Project and the role that the policy '
+    'judged.';
+
 create or replace function audit_events_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 declare
@@ -1108,7 +1159,19 @@ comment on function audit_events_guard is
 comment on table operations is
     'Each row is an operation that can be asked for. Only migrations add rows.';
 
--- A plan changes nothing either, so it only reads its Project. Nor does a checkpoint.
+comment on column operations.permission is 'A user''s role must have this permission.';
+
+comment on column operations.scope is
+    'An app or a run must have this scope. It is null if no scope names the operation.';
+
+comment on column operations.batch_kind is
+    'The operation opens a batch of this kind, or none if this is null.';
+
+comment on column operations.task_change is 'The operation''s change set may do this to a task.';
+
+comment on column operations.revises is
+    'The operation may append revisions of this kind of thing, besides tasks.';
+
 create or replace function changes_project(operation text) returns boolean
 stable
 return operation not in ('env.plan', 'ledger.checkpoint', 'ledger.keep')
@@ -1116,7 +1179,7 @@ return operation not in ('env.plan', 'ledger.checkpoint', 'ledger.keep')
 
 comment on function changes_project is
     'This function says whether an operation changes its Project, and so must lock it. Reads, '
-    'env.plan and checkpoints do not.';
+    'env.plan, ledger.checkpoint and ledger.keep do not.';
 
 -- A client that stalls with a Project's row would hold up all of that Project's work.
 create or replace function lock_project(project_id text, operation text) returns void
@@ -1220,9 +1283,10 @@ comment on table library_orders is
     'Each row asks `serve` to install a new Project''s usual libraries. It stays until that has '
     'worked.';
 
-comment on column library_orders.audit_key is 'Of the library.install that allows it.';
+comment on column library_orders.audit_key is
+    'This is the library.install event that allows the order.';
 
-comment on column library_orders.error is 'Of the last attempt.';
+comment on column library_orders.error is 'This is the error code of the last attempt.';
 
 create function library_orders_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1245,11 +1309,14 @@ comment on table account_losses is
     'Each row is an Env row that a script or an app took out. It stays until it is over and no '
     'message needs it.';
 
-comment on column account_losses.audit_key is 'Of the version that took it out.';
+comment on column account_losses.audit_key is
+    'This is the event whose version of the Envs disabled or removed the row.';
 
-comment on column account_losses.identity_digest is 'Of a field such as pt_pin, if the value has one.';
+comment on column account_losses.identity_digest is
+    'This is the digest of a field such as pt_pin, if the value has one.';
 
-comment on column account_losses.told_key is 'The audit_key of its message, once that is queued.';
+comment on column account_losses.told_key is
+    'This is the audit_key of the notification that tells of the loss, once that is queued.';
 
 create function account_losses_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1328,20 +1395,27 @@ comment on table notifications is
     'Each row is one notification for one channel, which is queued and then sent or given up. A '
     'message''s text is erased when it is settled.';
 
-comment on column notifications.audit_key is 'Of the request, or of the first account''s loss.';
+comment on column notifications.audit_key is
+    'This is the event that asked for the notification, or that lost the first of its accounts.';
+
+comment on column notifications.title is 'Only a message has a title, and only while it is queued.';
 
 comment on column notifications.due_at_ms is
     'The time of its next attempt, of its lease''s end, or of its expiry.';
 
 comment on column notifications.facts_json is
-    'What its words are made from, in any language. The detail is for the log.';
+    'The sender words the notification from these facts, in the Project''s language. The log shows '
+    'the detail instead.';
 
 comment on column notifications.sent_parts is
     'While a split message is queued, this has a mark for each part that has arrived.';
 
+comment on column notifications.error is 'This is the error code of the last attempt.';
+
 create or replace function notifications_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
+    perform refuse('notification_begins_queued') where new.state <> 'queued';
     perform refuse('notification_has_a_channel')
     -- Not that it is still there: a run must end even if the channel was removed this moment.
     where not exists (
@@ -1362,8 +1436,8 @@ begin
 end $$;
 
 comment on function notifications_guard is
-    'This guard checks that a notification names a channel of its Project, and that an allowed '
-    'notify.send event covers any text but the matching lines of a run.';
+    'This guard checks that a new notification is queued and names a channel of its Project, and '
+    'that an allowed notify.send event covers any text but the matching lines of a run.';
 
 comment on table alerts is
     'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
@@ -1480,8 +1554,9 @@ comment on view refusal_limit is
     'how many tasks one of them notes.';
 
 comment on table subject_turns is
-    'Each subject''s newest bounded event. Writing the row makes the subject''s sessions take turns, '
-    'and fails in one whose snapshot is too old to count what the others wrote.';
+    'Each row names a subject''s newest refusal or change of its own password. Writing the row '
+    'makes the subject''s sessions take turns, and fails in one whose snapshot is too old to count '
+    'what the others wrote.';
 
 create function bound_events() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1736,6 +1811,10 @@ comment on function delay_runs is
 comment on table clock_mark is
     'This table has one row: the latest time at which a schedule was settled or planned.';
 
+comment on column clock_mark.corrections is
+    'This counts the corrections of the clock. A node that sees it change plans its schedules '
+    'again.';
+
 comment on function clock_mark_guard is
     'This guard lets the mark be set only to the database''s time, and go back only during a '
     'correction of the clock.';
@@ -1848,10 +1927,10 @@ comment on table told_matches is
     'Each row is the set of matching lines that was last told of a task, until the task succeeds. '
     'It outlives the runs, which may be pruned.';
 
-comment on column told_matches.run_id is 'The run that printed them.';
+comment on column told_matches.run_id is 'This is the run that printed the lines.';
 
 comment on column told_matches.has_error is
-    'Its exit code was not 0, so it may have left accounts undone.';
+    'This is true if the run''s exit code was not 0, so it may have left accounts undone.';
 
 create function check_pattern() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -1994,11 +2073,14 @@ comment on function successes_start_followers is
 comment on table task_durations is
     'Each row says how long a task''s runs have taken. It outlives the runs, which may be pruned.';
 
-comment on column task_durations.longest_ms is 'Of the runs that exited with 0.';
+comment on column task_durations.longest_ms is
+    'This is the duration of the longest run that exited with 0.';
 
-comment on column task_durations.hangs_in_a_row is 'Among its last runs.';
+comment on column task_durations.hangs_in_a_row is
+    'This counts how many of the task''s last runs hung, one after another.';
 
-comment on column task_durations.last_hang_ms is 'How long the last of those took.';
+comment on column task_durations.last_hang_ms is
+    'This is the duration of the last run, if it hung.';
 
 create function runs_note_their_duration() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -2080,11 +2162,11 @@ comment on table missed_tasks is
     'Each row is a task that has missed a run, until it starts or is dismissed. It outlives the '
     'run''s row.';
 
-comment on column missed_tasks.run_id is 'The first run that it missed.';
+comment on column missed_tasks.run_id is 'This is the first run that the task missed.';
 
-comment on column missed_tasks.due_at_ms is 'Of that run.';
+comment on column missed_tasks.due_at_ms is 'The first missed run was due at this time.';
 
-comment on column missed_tasks.noted_at_ms is 'Of the last run that it missed.';
+comment on column missed_tasks.noted_at_ms is 'The last missed run was noted at this time.';
 
 create function missed_tasks_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -2208,6 +2290,12 @@ comment on function begin_pruning is
 comment on function prune_listed_runs is
     'This routine deletes those of the given runs that are of the event''s Project and had ended '
     'by its time, while the policy still allows it.';
+
+comment on table schedulers is 'Each row is a `serve` process that has joined, and has not left.';
+
+comment on column schedulers.serving_since_ms is
+    'Some scheduler has been serving without a break since this time. What fell due earlier fell '
+    'in downtime.';
 
 comment on function join_schedulers is
     'This routine says that the node is there, and returns since when some scheduler has been.';
@@ -2579,12 +2667,28 @@ comment on table runs is
     'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
     'finished row never changes.';
 
-comment on column runs.audit_key is 'Of the request behind it, if there is one.';
+comment on column runs.task_revision is
+    'This is the task''s newest revision when the run was queued, and then when it started.';
+
+comment on column runs.audit_key is 'This is the request behind the run, if there is one.';
 
 comment on column runs.after_run_id is
     'The failure that it retries, or the success that it follows.';
 
-comment on column runs.missing_library is 'The package for want of which it failed.';
+comment on column runs.missing_library is 'The run failed because this package was not installed.';
+
+comment on column runs.secret_ref is 'This names the version of the Envs that the run got.';
+
+comment on column runs.delayed_until_ms is 'The run stays queued until this time.';
+
+comment on column runs.passed_over is
+    'This counts the later occurrences that were passed over, and got no row.';
+
+comment on column runs.may_live_until_ms is
+    'The processes of a lost run may live until this time, by which its node has stopped them.';
+
+comment on column runs.commit_id is
+    'This is the commit that the task''s subscription had last pulled when the run started.';
 
 create or replace function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -2722,7 +2826,8 @@ comment on column grant_revisions.holder is 'A sandbox, or app/CLIENT_ID.';
 
 comment on column grant_revisions.item is 'A variable''s digest, or a path. Empty for trust.';
 
-comment on column grant_revisions.sealed_name is 'Of a variable, or a pattern such as Ray_*.';
+comment on column grant_revisions.sealed_name is
+    'This is the encrypted name of a variable, or of a pattern such as Ray_*.';
 
 create function grant_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -2881,8 +2986,8 @@ create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
 comment on view sandbox_scopes is
-    'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
-    'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+    'This view lists the scopes that a sandboxed script keeps, of those in the setting '
+    'script-scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
 
 comment on table script_runs is
     'Each row is one run of a script with no task. It is kept for 30 days.';
@@ -2920,6 +3025,7 @@ begin
            is distinct from (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.node_login, new.sandbox)
            is distinct from (old.node, old.node_login, old.sandbox);
+    perform refuse('time_is_the_databases') from clock where new.finished_at_ms <> now_ms;
     if old.node is null and new.node is not null then
         perform refuse('script_run_starts_in_its_sandbox') from script_run_sandboxes
         where audit_key = new.audit_key and sandbox is distinct from new.sandbox;
@@ -2928,7 +3034,8 @@ begin
 end $$;
 
 comment on function script_runs_update_guard is
-    'This guard lets a run of a script start once, in its sandbox, and end once.';
+    'This guard lets a run of a script start once, in its sandbox, and end once, at the '
+    'database''s time.';
 
 create function script_runs_delete_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -3014,12 +3121,12 @@ comment on table script_versions is
     'Each row is one text that a script has had, or its removal.';
 
 comment on column script_versions.origin is
-    'saved through cronledger; pulled; found on the disk; written while a run of its '
-    'subscription was going; offered by upstream under a kept edit; carried from the folder kept/ '
-    'of release 0.2.0; or removed.';
+    'This says where the text came from: it was saved through cronledger, pulled, found on the '
+    'disk, written during a run of its subscription, offered by upstream under a kept edit, or '
+    'carried from the folder kept/ of release 0.2.0. A removal has the origin removed.';
 
 comment on column script_versions.digest is
-    'git''s, as in pulled_files. Null for a removal.';
+    'This is git''s digest of the text, as in pulled_files. It is null for a removal.';
 
 comment on column script_versions.written_at_ms is
     'The file''s own time, if it was there before it was kept.';
@@ -3078,7 +3185,7 @@ begin
     perform refuse('edit_is_listed_once') from script_edits
     where tg_op = 'INSERT' and project_id = new.project_id and path = new.path;
     perform refuse('script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -3115,6 +3222,14 @@ end $$;
 
 comment on function projects_with_readable_scripts is
     'This function lists the Projects whose scripts the caller may read or pull. A node has all.';
+
+create view script_limits (kept_ms, most_versions, most_run_versions, news_ms) as
+values (30 * cast(86400000 as bigint), 50, 3, 7 * 86400000);
+
+comment on view script_limits is
+    'This view has one row: how long the versions and the runs of a script are kept, how many '
+    'versions outlast that, how many of those that were written during runs do, and how long a '
+    'replaced text counts as news.';
 
 create view script_version_history with (security_barrier) as
 select
@@ -3225,6 +3340,9 @@ comment on function finish_script_change is
 comment on table library_revisions is
     'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
 
+comment on column library_revisions.name is
+    'This is the name as the installer takes it, perhaps with a version.';
+
 comment on function library_revisions_guard is
     'This guard checks that a library''s name holds no credentials, that an allowed event covers '
     'the change, and that adding and removing take turns.';
@@ -3334,7 +3452,10 @@ comment on function put_libraries is
 comment on table setting_revisions is
     'Each row is one revision of a Project''s setting. A null value means that it was unset.';
 
-comment on column setting_revisions.secret_name is 'Of its login or key, in secret_revisions.';
+comment on column setting_revisions.value is 'A null value brings back the default.';
+
+comment on column setting_revisions.secret_name is
+    'This names the setting''s login or key in secret_revisions.';
 
 create or replace function setting_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -3455,6 +3576,9 @@ comment on function setting_secrets_guard is
 comment on table schema_migrations is
     'Each row records one applied migration. It is written in that migration''s transaction.';
 
+comment on column schema_migrations.checksum is
+    'This is the migration''s checksum in checksums.lock.';
+
 comment on function schema_migrations_guard is
     'This guard checks that a migration takes the next position and bears the database''s time.';
 
@@ -3566,12 +3690,19 @@ comment on function begin_change_set is
 comment on table pull_attempts is
     'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
 
-comment on column pull_attempts.node_login is 'Only this login can say how it ended.';
+comment on column pull_attempts.commit_id is
+    'This is the commit that the attempt installed, or that waits for review.';
+
+comment on column pull_attempts.node_login is 'Only this login can say how the attempt ended.';
 
 comment on column pull_attempts.try_no is
-    'From 1, or null if somebody waits for it, so that it is not retried.';
+    'This counts the tries from 1. It is null if somebody waits for the attempt, which is then not '
+    'retried.';
 
-comment on column pull_attempts.retry_at_ms is 'A queued retry waits until then.';
+comment on column pull_attempts.retry_at_ms is 'A queued retry waits until this time.';
+
+comment on column pull_attempts.pull_no is
+    'This is the pull whose files were in place when the attempt ended.';
 
 create or replace function pull_attempts_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -3585,9 +3716,8 @@ begin
         );
     else
         perform refuse('finished_attempt_is_final')
-        where old.finished_at_ms is not null or new.state in ('queued', 'running')
-          and (new.project_id, new.subscription_id, new.state)
-              <> (old.project_id, old.subscription_id, old.state);
+        where old.finished_at_ms is not null
+           or new.state in ('queued', 'running') and new.state <> old.state;
         perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
     end if;
     return new;
@@ -3705,6 +3835,12 @@ comment on table pulls is
     'Each row is a pull that brought something new, with its commit and the digest of its '
     'content.';
 
+comment on column pulls.folder is
+    'This is the subscription''s folder among the scripts. It is empty for a single file.';
+
+comment on column pulls.content_digest is
+    'This digest covers the commit, the files, the scripts and the switches.';
+
 comment on function pulls_guard is
     'This guard checks that a pull comes next in order, is in its subscription''s open change '
     'set, brings something new and has a commit that may be pulled.';
@@ -3712,7 +3848,15 @@ comment on function pulls_guard is
 comment on table subscription_scripts is
     'Each row is a script that a pull has found, as its header was last read.';
 
-comment on column subscription_scripts.is_default is 'It names no schedule.';
+comment on column subscription_scripts.task_id is
+    'The script''s task gets this id, if a pull adds one.';
+
+comment on column subscription_scripts.schedule is
+    'This is the schedule in the script''s header, or the default. It is null if the header''s '
+    'cannot be read.';
+
+comment on column subscription_scripts.is_default is
+    'This is true if the script names no schedule.';
 
 comment on function subscription_scripts_guard is
     'This guard lets a subscription''s scripts be written only by its open pull.';
@@ -3721,7 +3865,11 @@ comment on table pulled_files is
     'Each row is a content that a pull has put at a path. Any other that is found there is the '
     'owner''s.';
 
-comment on column pulled_files.audit_key is 'Of the pull that first brought it. 0 if release 0.2.0 did.';
+comment on column pulled_files.digest is 'This is git''s digest of the blob.';
+
+comment on column pulled_files.audit_key is
+    'This is the event of the pull that first brought the file. It is 0 if release 0.2.0 pulled '
+    'it.';
 
 create or replace function pulled_files_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -3745,7 +3893,8 @@ comment on table pull_changes is
     'schedule.';
 
 comment on column pull_changes.schedule_from is
-    'Null if it left the schedule alone, or if release 0.2.0 added the task.';
+    'This says where the task''s new schedule came from. It is null if the pull left the schedule '
+    'alone, or if release 0.2.0 added the task.';
 
 create or replace function change_sets_carry_out_their_pull() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -3887,7 +4036,23 @@ comment on function cancel_pull_retries is
 comment on table subscription_revisions is
     'Each row says where scripts come from, without anything that may hold a credential.';
 
-comment on column subscription_revisions.gives_default_schedule is 'To a script that names none.';
+comment on column subscription_revisions.removed is
+    'A removed subscription stays so until a later revision brings it back.';
+
+comment on column subscription_revisions.adds_tasks is
+    'If this is null, the setting pull-adds-tasks decides.';
+
+comment on column subscription_revisions.archives_tasks is
+    'If this is null, the setting pull-archives-tasks decides.';
+
+comment on column subscription_revisions.is_pulled is
+    'This is true if the owner has agreed that the subscription is pulled on its schedule.';
+
+comment on column subscription_revisions.pinned_commit is
+    'This is the commit that was approved, or at which the subscription is held.';
+
+comment on column subscription_revisions.gives_default_schedule is
+    'This is true if a script that names no schedule gets the default one.';
 
 comment on function subscription_revisions_guard is
     'This guard checks that a subscription''s revision comes next in order, is in the open batch '
@@ -4046,6 +4211,16 @@ comment on function subscription_caption is
 comment on table uncounted_runs is 'Each row is a run that has ended, and is in no summary yet.';
 
 comment on table summaries is 'Each row is a day whose summary has been queued.';
+
+create function summaries_delete_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('summary_is_sent_once') from clock where old.queued_at_ms <= now_ms;
+    return old;
+end $$;
+
+comment on function summaries_delete_guard is
+    'This guard lets a day be forgotten only if a clock that ran ahead queued its summary.';
 
 create function runs_note_their_end() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -4530,6 +4705,10 @@ comment on function task_revisions_guard is
     'This guard checks the batch, references and digest of each new task revision, and then makes '
     'or moves the task''s head.';
 
+comment on table tasks is
+    'Each row is a task''s head, which points at its newest revision. Only the guard of '
+    'task_revisions writes it.';
+
 comment on function task_digest is 'This function computes the content digest of a task revision.';
 
 comment on function labels_are_canonical is
@@ -4685,9 +4864,22 @@ comment on table trigger_revisions is
     'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves '
     'the head in triggers.';
 
+comment on column trigger_revisions.task_revision is
+    'The trigger pins this revision of its task, which the same batch wrote.';
+
 comment on function trigger_revisions_guard is
     'This guard checks that each new trigger revision has the right digest and pins a task '
     'revision of the open batch, and then makes or moves the trigger''s head.';
+
+comment on table triggers is
+    'Each row is a trigger''s head. It also holds the trigger''s next due time, so that no trigger '
+    'can lack one.';
+
+comment on column triggers.fence is
+    'This number advances with each change, which voids a claim that was read before.';
+
+comment on column triggers.due_at_ms is
+    'This is the next occurrence. It is null until a scheduler has worked it out.';
 
 comment on function triggers_update_guard is
     'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only '
@@ -4828,7 +5020,8 @@ end $$;
 
 comment on function task_origin is
     'This function gives the revision whose work a revision of a task stands for. An undo stands '
-    'for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+    'for the revision that it put back, and a step of the Envs for the revision before it. 0 is '
+    'the time before the task.';
 
 create function setting_origin(project_id text, name text, revision integer) returns integer
 language sql stable set search_path = ql3, pg_temp as $$
@@ -4940,7 +5133,11 @@ comment on table secret_custody is
     'This table has one row, which says where the secrets are kept. Whoever writes a secret takes '
     'a shared lock on it.';
 
-comment on column secret_custody.key_digests is 'Of the proofs that present_keys has taken.';
+comment on column secret_custody.place is
+    'This is a path in Vault. It is null for a folder, which each machine may mount elsewhere.';
+
+comment on column secret_custody.key_digests is
+    'These are the digests of the proofs that present_keys has taken.';
 
 create or replace function secret_custody_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -5094,6 +5291,9 @@ execute function refuse_change();
 create trigger guard before insert or update on backups
 for each row execute function backups_guard();
 
+create trigger begins_running after insert on backups
+for each row when (new.state <> 'running') execute function refuse_change('backup_begins_running');
+
 create trigger kept before delete or truncate on backups
 execute function refuse_change('backups_are_kept');
 
@@ -5137,8 +5337,36 @@ execute function refuse_change('operations_come_from_migrations');
 create trigger guard before insert on library_orders
 for each row execute function library_orders_guard();
 
+create trigger keeps_its_event before update of project_id, audit_key on library_orders
+execute function refuse_change('library_order_is_authorized');
+
 create trigger guard before insert on account_losses
 for each row execute function account_losses_guard();
+
+create trigger keeps_its_facts before update of
+    project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest
+on account_losses execute function refuse_change('loss_keeps_its_facts');
+
+create trigger stays_over before update of is_over on account_losses
+for each row when (new.is_over < old.is_over) execute function refuse_change('loss_keeps_its_facts');
+
+create trigger delete_guard before delete on account_losses
+for each row when (not old.is_over) execute function refuse_change('loss_is_kept_until_it_is_over');
+
+create trigger kept before truncate on account_losses
+execute function refuse_change('loss_is_kept_until_it_is_over');
+
+create trigger keeps_its_facts
+before update of notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json
+on notifications for each row when (old.state = 'queued')
+execute function refuse_change('notification_keeps_its_facts');
+
+create trigger delete_guard before delete on notifications
+for each row when (old.state = 'queued')
+execute function refuse_change('queued_notification_is_kept');
+
+create trigger kept before truncate on notifications
+execute function refuse_change('queued_notification_is_kept');
 
 create trigger tell after update of state on runs
 for each row when (new.state = 'succeeded') execute function runs_tell_of_recovery();
@@ -5183,6 +5411,9 @@ execute function runs_note_their_duration();
 
 create trigger guard after insert on missed_tasks referencing new table as added
 execute function missed_tasks_guard();
+
+create trigger keeps_its_run before update of task_key, run_id, task_revision, due_at_ms on missed_tasks
+execute function refuse_change('missed_task_has_missed_a_run');
 
 create trigger note_misses after insert on runs referencing new table as added
 execute function note_misses();
@@ -5300,6 +5531,26 @@ for each row when (new.is_listed) execute function library_is_listed_once();
 create trigger of_setting before insert on secret_revisions
 for each row when (new.kind = 'setting') execute function setting_secrets_guard();
 
+create trigger begins_unfinished after insert on pull_attempts
+for each row when (new.state not in ('queued', 'running') or new.commit_id is not null)
+execute function refuse_change('attempt_follows_its_states');
+
+create trigger follows_its_states after update of state on pull_attempts
+for each row when (old.state = 'queued' and new.state not in ('queued', 'cancelled'))
+execute function refuse_change('attempt_follows_its_states');
+
+create trigger keeps_its_facts
+before update of attempt_id, project_id, subscription_id, node, node_login, started_at_ms, audit_key
+on pull_attempts for each row when (old.finished_at_ms is null)
+execute function refuse_change('attempt_keeps_its_facts');
+
+create trigger delete_guard before delete on pull_attempts
+for each row when (old.state = 'running')
+execute function refuse_change('running_attempt_is_kept');
+
+create trigger kept before truncate on pull_attempts
+execute function refuse_change('running_attempt_is_kept');
+
 create trigger tell before update of state on pull_attempts
 for each row when (new.state = 'waiting') execute function pull_attempts_tell();
 
@@ -5315,6 +5566,12 @@ execute function abandoned_pull_retries_tell();
 
 create trigger cancel_pull_retries after insert on change_sets
 for each row when (new.subscription_count > 0) execute function cancel_pull_retries();
+
+create trigger delete_guard before delete on summaries
+for each row execute function summaries_delete_guard();
+
+create trigger kept before update or truncate on summaries
+execute function refuse_change('summary_is_sent_once');
 
 create trigger note_the_end after insert or update of finished_at_ms on runs
 for each row when (new.finished_at_ms is not null) execute function runs_note_their_end();
@@ -5375,9 +5632,16 @@ comment on function check_scopes is
 
 comment on table subjects is 'Each row is a login that the policy knows.';
 
+comment on column subjects.audit_key is
+    'This is the event that added the subject. It is null for the first, whom nobody could add.';
+
 comment on table projects is
     'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or '
     'archived.';
+
+comment on column projects.newest_audit_key is
+    'Each allowed write sets this, so that a transaction with an older snapshot cannot lock the '
+    'row.';
 
 comment on table role_bindings is
     'Each row is a version of a subject''s role in a Project. The newest version of a binding is '
@@ -5398,7 +5662,8 @@ comment on view ownerless_projects is
     'restore.';
 
 comment on table sessions is
-    'Each row says where a user''s token went, so that the user can tell their sessions apart.';
+    'Each row records the address and the browser of a user''s token, so that the user can tell '
+    'their sessions apart.';
 
 -- Whoever set a password can log in and change it, so a change from a session keeps its setter.
 create view password_setters as
@@ -5407,7 +5672,8 @@ from password_revisions as password join audit_events as event using (audit_key)
 where not from_session
 order by password.subject_id, revision desc;
 
-comment on view password_setters is 'This view shows on whose word each user''s password stands.';
+comment on view password_setters is
+    'This view shows who last set each user''s password, not counting changes from a session.';
 
 create view lapsed_passwords as
 select subject_id, set_by from password_setters as password
@@ -5702,6 +5968,12 @@ comment on function begin_export is
 comment on table legacy_adoptions is
     'Each row is a published batch, and decides whether a call is a replay.';
 
+comment on column legacy_adoptions.awaits_envs is
+    'If this is true, the batch''s tasks are held until the Envs are migrated.';
+
+comment on column legacy_adoptions.publication_digest is
+    'This digest covers the ledger row and every content digest of its batch.';
+
 comment on function publication_digest is
     'This function computes an adoption''s digest from its ledger row and the digests of its '
     'tasks and triggers.';
@@ -5744,7 +6016,8 @@ create view own_batches with (security_barrier) as
 select * from adoption_ledger
 where project_id = any (array(select project_id from allowed_operations('ledger.read')));
 
-comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';
+comment on view own_batches is
+    'This view shows adoption_ledger for the Projects whose ledger the acting subject may read.';
 
 comment on function check_batch_size is
     'This routine refuses a batch that would pass the ledger''s limits, before the work is done.';
@@ -5956,6 +6229,13 @@ comment on table environments is
     'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
     'gets the newest.';
 
+comment on column environments.secret_ref is
+    'This names the encrypted secret. It is null after a rollback to no environment.';
+
+comment on column environments.recipe_key is
+    'A new task gets this recipe. It names the Envs as they came from the panel, and is 1 until '
+    'those are migrated.';
+
 comment on view current_environments is
     'This view shows each Project''s newest environment, at position 0 while it has none.';
 
@@ -6027,11 +6307,10 @@ select
 from secret_revisions join attributed_events using (audit_key, project_id);
 
 comment on view secret_history is
-    'This view shows every revision of each hook, channel and source, with who made it and when. '
-    'It holds no value.';
+    'This view shows every row of secret_revisions, with who made it and when. It holds no value.';
 
 comment on view current_secrets is
-    'This view shows the current revision of each hook, channel and source that is not removed.';
+    'This view shows the current revision of each kept secret that is not removed.';
 
 create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
 returns audit_events
@@ -6118,6 +6397,10 @@ from (
     order by audit_key desc limit 1
 ) as newest
 where outcome = 'allowed';
+
+comment on view current_authority is
+    'This view shows this transaction''s newest audit event that is not a read, if that event was '
+    'allowed.';
 
 create view libraries_to_install as
 select
@@ -6569,7 +6852,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
 $$;
 
 comment on function stop_tasks is
-    'This routine does to each live run of these tasks what stop_run does to one.';
+    'This routine cancels the queued runs of these tasks, and flags the running ones for their '
+    'nodes to stop.';
 
 create or replace view living_schedulers as
 select
@@ -6844,7 +7128,8 @@ create view own_holder with (security_barrier) as
 select holder from narrow_subjects where subject_id = (select acting_subject());
 
 comment on view own_holder is
-    'This view has a row if the acting subject is narrow, with its holder of grants.';
+    'This view has a row if the acting subject sees only the variables of one holder of grants, '
+    'and names that holder.';
 
 create view writing_sandbox as
 select audit_key, operation, sandbox
@@ -6865,18 +7150,28 @@ comment on function require_a_node_admin is
     'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
 
 create view expired_script_runs as
-select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
-where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+select project_id, audit_key
+from script_runs join audit_events using (audit_key, project_id), clock, script_limits
+where occurred_at_ms < now_ms - kept_ms and lease_until_ms < now_ms - kept_ms;
 
 comment on view expired_script_runs is
     'This view lists the runs of scripts that ended, or were lost, over 30 days ago.';
+
+create view script_run_places as
+select run.audit_key, subscription_id, place
+from script_runs as run join subscription_places using (project_id)
+where substr(path || '/', 1, length(place) + 1) = place || '/';
+
+comment on view script_run_places is
+    'This view lists the subscriptions'' folders and single files in which the script of each run '
+    'lies.';
 
 create view script_run_sandboxes as
 select audit_key, coalesce(
     (
         select sandbox from sandbox_places
         where project_id = run.project_id
-          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and place in (select place from script_run_places where audit_key = run.audit_key)
           and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
         order by length(place) desc limit 1
     ),
@@ -6889,7 +7184,8 @@ select audit_key, coalesce(
 from script_runs as run;
 
 comment on view script_run_sandboxes is
-    'This view gives each run of a script the sandbox that a task of it would run in now, or null.';
+    'This view gives each run of a script the sandbox that a task of that script would run in now, '
+    'or null.';
 
 create view script_run_overview with (security_barrier) as
 select
@@ -6908,12 +7204,11 @@ select audit_key from script_runs join audit_events as event using (audit_key, p
 where finished_at_ms is null and not exists (
     select 1 from current_bindings join role_permissions using (role)
     where project_id = event.project_id and subject_id = event.subject_id
-      and permission = 'code.write'
+      and permission = 'code.write' and subject_id in (table living_logins)
 );
 
 comment on view revoked_script_runs is
-    'This view lists the runs of scripts that go on, though whoever started them may no longer '
-    'write code.';
+    'This view lists the unfinished runs of scripts whose starter may no longer write code.';
 
 create function begin_script_run(
     event_id uuid, project_id text, target text, path text, task_key bigint
@@ -6950,12 +7245,16 @@ comment on function claim_script_run is
 
 create function renew_script_run(node text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
-    update script_runs set lease_until_ms = (table lease)
+    -- DROP ROLE fires no trigger, so the end of the starter's login is noticed here.
+    update script_runs
+    set lease_until_ms = (table lease),
+        stop_requested = stop_requested or audit_key in (table revoked_script_runs)
     where node = $1 and node_login = session_user and finished_at_ms is null;
 $$;
 
 comment on function renew_script_run is
-    'This routine extends the lease of the run of a script that this login''s node holds.';
+    'This routine extends the lease of the run of a script that this login''s node holds. It flags '
+    'the run to stop if its starter is no longer a login.';
 
 create function finish_script_run(node text, state text, reason text, exit_code integer)
 returns void
@@ -6986,19 +7285,22 @@ with every_version as not materialized (
     select project_id, path, version, origin from dropped_script_versions
 )
 -- As in expired_script_versions, at the time of the dropping. An event is dated a moment before
--- its statements read the clock, so the 30 days are short of an hour.
+-- its statements read the clock, so an hour is taken off the time that a version is kept.
 select 'script_version_dropped_early', coalesce(written.event_id::text, gone.project_id)
 from dropped_script_versions as gone
 left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
-    and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    and written.occurred_at_ms < dropping.occurred_at_ms
+        - (select kept_ms - 3600000 from script_limits)
+    and (
+        select case origin when 'run' then most_run_versions else most_versions end from script_limits
+    ) <= (select count(*) from (
         select from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
           and (origin = 'run') = (gone.origin = 'run')
-        order by version limit 50
+        order by version limit (select most_versions from script_limits)
     ) as newer)
 ) is not true
 union all
@@ -7019,7 +7321,7 @@ where (edit.subscription_id, edit.state, edit.digest, edit.upstream)
     is distinct from (newest.subscription_id, newest.state, newest.digest, newest.upstream);
 
 comment on view script_faults is
-    'This view is a part of store_faults. A monitor reads that, so no item names a script.';
+    'This view is a part of store_faults. A monitor reads that view, so no item names a script.';
 
 create view script_authority as
 select * from current_authority
@@ -7031,12 +7333,14 @@ comment on view script_authority is
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
 where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-    < (select now_ms from clock) - 2592000000
-and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    < (select now_ms - kept_ms from clock, script_limits)
+and (
+    select case origin when 'run' then most_run_versions else most_versions end from script_limits
+) <= (select count(*) from (
     select 1 from script_versions
     where project_id = kept.project_id and path = kept.path and version > kept.version
       and (origin = 'run') = (kept.origin = 'run')
-    limit 50
+    limit (select most_versions from script_limits)
 ) as newer)
 and not exists (
     select 1 from script_edits
@@ -7098,7 +7402,7 @@ select edit.*, occurred_at_ms as changed_at_ms
 from script_edits as edit
 join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
-  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms - news_ms from clock, script_limits));
 
 comment on view living_script_edits is
     'This view shows the edits of the subscriptions that are not removed. One that a pull '
@@ -7109,7 +7413,7 @@ select * from living_script_edits
 where project_id = any ((select projects_with_readable_scripts())::text[]);
 
 comment on view readable_script_edits is
-    'This view shows those edits to whoever may read the scripts.';
+    'This view shows living_script_edits to whoever may read the scripts.';
 
 create view script_news as
 select
@@ -7127,7 +7431,7 @@ where operation <> 'script.write' and (
     or origin = 'run' and not exists (
         select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
+          and origin = 'run' and occurred_at_ms > (select now_ms - news_ms from clock, script_limits)
     )
 );
 
@@ -7473,6 +7777,10 @@ $$;
 comment on function tell_of_failed_pull is
     'This routine tells of a subscription''s last attempt, which failed.';
 
+comment on view task_subscriptions is
+    'This view gives each task its subscription, or null. An adopted task has the one that the '
+    'panel gave it.';
+
 create view schedules_due as
 with pull as materialized (
     select project_id, subscription_id, pull_no, gives_default_schedule
@@ -7693,9 +8001,20 @@ comment on function start_task is 'This routine starts the task with this id, nu
 comment on table execution_revisions is
     'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
 
+comment on column execution_revisions.command is
+    'This is the script or program if the kind is direct, and the whole line if it is shell.';
+
+comment on column execution_revisions.account_variable is
+    'In the modes desi and conc, this variable holds the accounts. account_list picks some, as in '
+    '"1-3 5".';
+
 comment on table task_revisions is
     'Each row is one state of a task, and never changes. Inserting one makes or moves the head in '
     'tasks.';
+
+comment on column task_revisions.mutation_id is
+    'This UUID is derived from the batch, which makes it unique. It has no index, since one on '
+    'hashes would dirty random pages.';
 
 comment on function parse_task_spec is
     'This function splits a task''s spec JSON into the columns of execution_revisions.';
@@ -8823,8 +9142,8 @@ comment on function destroyed_secrets_guard is
     'and only if prunable_secrets lists it and no living version needs it as its base.';
 
 comment on function put_secret is
-    'This routine appends a revision of a hook, a channel or a source. A null reference removes '
-    'it.';
+    'This routine appends a revision of a kept secret, such as a hook, a channel or a source. A '
+    'null reference removes it.';
 
 create or replace function destroy_secrets(
     event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb
@@ -8996,6 +9315,10 @@ from notification_facts where project_id = any (array(table readable_projects));
 comment on view notification_log is
     'This view shows what became of each notification. It never shows a message''s text.';
 
+comment on view channel_overview is
+    'This view shows each channel, with how the last attempt went since the channel was given its '
+    'address.';
+
 comment on view runnable_tasks is
     'This view lists the tasks that may run: those that are enabled, in an active Project, and '
     'not waiting for their Envs.';
@@ -9092,7 +9415,8 @@ where noted_at_ms > (select now_ms - kept_ms from clock, missed_run_limits)
   );
 
 comment on view lasting_missed_tasks is
-    'This view leaves out the missed tasks that have been disabled since, and those of long ago.';
+    'This view lists the missed tasks that may run, have not been disabled since, and missed a run '
+    'in the last 7 days.';
 
 create view overdue_tasks as
 select * from lasting_missed_tasks as missed
@@ -9371,15 +9695,13 @@ where started_at_ms is not null
   and task.project_id = any ((select projects_with_readable_scripts())::text[])
 union all
 select project_id, (
-    select min(subscription_id) from subscription_places
-    where project_id = run.project_id
-      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+    select min(subscription_id) from script_run_places where audit_key = run.audit_key
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run
 where project_id = any ((select projects_with_readable_scripts())::text[]);
 
 comment on view script_run_times is
-    'This view shows when each run was going, with the subscription of its task.';
+    'This view shows when each run was going, with the subscription of its task or its script.';
 
 comment on view library_history is
     'This view shows every addition and removal of a library that the caller may read, with who '
@@ -10165,8 +10487,9 @@ language sql stable security definer set search_path = ql3, pg_temp set jit = of
 $$;
 
 comment on function find_tasks is
-    'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of '
-    'those with one name, the live ones win over the archived, unless those are preferred.';
+    'This function finds the tasks that some names stand for. It tries each name as the id of a '
+    'panel''s row, a task''s id, a number, and last as the name of tasks. Of tasks with one name, '
+    'the live ones win over the archived, unless prefers_archived is set.';
 
 comment on view trigger_history is
     'This view shows every sealed revision of each trigger that the caller may read.';
@@ -10352,7 +10675,17 @@ lateral (
 comment on view project_health is
     'This view has one row of figures for each Project, for monitoring.';
 
-comment on column project_health.backup_age_ms is 'Of the store''s newest backup. Null if it has none.';
+comment on column project_health.queue_age_ms is
+    'This is how long the oldest queued run has waited, after any random delay.';
+
+comment on column project_health.late_triggers is
+    'This counts the triggers that are over ten seconds overdue, and that no node has taken up.';
+
+comment on column project_health.backup_age_ms is
+    'This is the age of the store''s newest backup. It is null if the store has none.';
+
+comment on column project_health.given_up_notifications is
+    'This counts the notifications that were given up in the last 30 days.';
 
 create or replace view own_health with (security_barrier) as
 select * from project_health
@@ -10518,6 +10851,10 @@ from task_provenance as origin
 left join lateral (
     select * from followed_rows where task_key = origin.task_key order by revision desc limit 1
 ) as noted on true;
+
+comment on view known_rows is
+    'This view shows each adopted row as it was last followed. Until it is followed, it is as in '
+    'its task''s first revision.';
 
 comment on view adopted_definitions is
     'This view shows the revisions of adopted tasks. triggers_json is as put_task takes it.';
@@ -10964,7 +11301,7 @@ select task_key, revision, (
             ) then replace(words, ' task ' || place, ' ') else words end as words
         from execution_words, sandbox_places
         where execution_key = task.execution_key and project_id = task.project_id
-          -- `ql` works only outside. The node shuts in what such a line runs after it.
+          -- `ql` works only outside a sandbox. The node sandboxes what the line runs next.
           and words not like ' task ql %' and words not like ' ql %'
     ) as candidates
     where strpos(words, word || '/') > 0
@@ -11297,11 +11634,13 @@ comment on view task_overview is
     'This view shows every task that the caller may read, with all that a list filters, sorts or '
     'shows. A column is worked out only if it is used.';
 
-comment on column task_overview.schedules_json is 'Each as [expression, zone].';
+comment on column task_overview.schedules_json is
+    'This lists each enabled schedule as [expression, zone].';
 
-comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
+comment on column task_overview.failing is
+    'This is true if the task is enabled, and has failed since it last succeeded.';
 
-comment on column task_overview.run_id is 'Of its last run that started.';
+comment on column task_overview.run_id is 'This is the task''s last run that started.';
 
 -- Unlike SQLite's, it has no batch_not_sealed: here such a batch cannot commit.
 create or replace view project_problems with (security_barrier) as

@@ -44,8 +44,9 @@ where state = 'running' and revision is not null;
 comment on table backup_schedules is
     'Each row is one revision of the schedule of backups. A row of nulls turns it off.';
 comment on table backups is 'Each row is one attempt at a backup, under the event that allowed it.';
-comment on column backups.revision is 'Of its schedule. Null for one that a person makes.';
-comment on column backups.left_out is 'How many files it could not take.';
+comment on column backups.revision is
+    'This is the revision of the schedule. It is null for a backup that a person makes.';
+comment on column backups.left_out is 'This counts the files that the backup could not take.';
 
 create function backup_schedules_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -89,6 +90,9 @@ comment on function backups_guard is
 
 create trigger guard before insert or update on backups
 for each row execute function backups_guard();
+
+create trigger begins_running after insert on backups
+for each row when (new.state <> 'running') execute function refuse_change('backup_begins_running');
 
 create trigger kept before delete or truncate on backups
 execute function refuse_change('backups_are_kept');

@@ -19,9 +19,11 @@ create table checkpoint_keys (
 );
 comment on table checkpoint_keys is 'Each row is a home''s key for checkpoints, and who added it.';
 comment on column checkpoint_keys.salt is
-    'Goes into the hash of each row. No role reads it, so none can test a guess against a hash.';
+    'The salt goes into the hash of each row. No role reads it, so none can test a guess against a '
+    'hash.';
 comment on column checkpoint_keys.audit_key is
-    'Of the ledger.accept_loss event that allowed it. Null for the store''s first key.';
+    'This is the ledger.accept_loss event that allowed the key. It is null for the store''s first '
+    'key.';
 
 create unique index checkpoint_key_is_authorized on checkpoint_keys ((true)) where audit_key is null;
 
@@ -51,18 +53,24 @@ create table checkpoints (
 );
 comment on table checkpoints is
     'Each row seals the history since the checkpoint before, under a key that is in the home.';
-comment on column checkpoints.audit_key is 'Of the event that began it, which is the last that it covers.';
+comment on column checkpoints.audit_key is
+    'This is the event that began the checkpoint, and the last one that it covers.';
 comment on column checkpoints.accepts_loss is
-    'Whether an owner went on with it although the key, or the newest checkpoints, had gone.';
-comment on column checkpoints.coverage is 'It covers the branches of covered_rows up to this `since`.';
+    'This is true if an owner made the checkpoint although the key, or the newest checkpoints, had '
+    'gone.';
+comment on column checkpoints.coverage is
+    'The checkpoint covers the branches of covered_rows whose `since` is at most this.';
 comment on column checkpoints.spans_json is 'The audit keys that it covers, as [[first, last], ...].';
 comment on column checkpoints.gaps_json is
     'The keys that an open transaction might still commit. The next checkpoint takes them up.';
 comment on column checkpoints.former_names_json is
     'After `db copy`, the name by which earlier checkpoints know each user.';
-comment on column checkpoints.earlier_digest is 'Of the checkpoint before. Null for the first.';
-comment on column checkpoints.rows_digest is 'Of the covered rows in its spans.';
-comment on column checkpoints.digest is 'Of all the other columns. This is the one to keep elsewhere.';
+comment on column checkpoints.earlier_digest is
+    'This is the digest of the previous checkpoint. It is null for the first.';
+comment on column checkpoints.rows_digest is
+    'This is the digest of the covered rows in the checkpoint''s spans.';
+comment on column checkpoints.digest is
+    'This is the digest of all the other columns. It is the one to keep elsewhere.';
 
 create table checkpoint_marks (
     audit_key bigint not null,
@@ -75,7 +83,8 @@ create table checkpoint_marks (
 comment on table checkpoint_marks is
     'Each row has, for a window of events, a short keyed mark of what each wrote to each table. '
     'The marks prove nothing: once a digest differs, they tell where.';
-comment on column checkpoint_marks.audit_key is 'The checkpoint''s.';
+comment on column checkpoint_marks.audit_key is
+    'This is the audit key of the checkpoint that the marks belong to.';
 
 create function checkpoint_keys_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

@@ -18,9 +18,11 @@ create table environments (
 comment on table environments is
     'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
     'gets the newest.';
-comment on column environments.secret_ref is 'Null after a rollback to no environment.';
+comment on column environments.secret_ref is
+    'This names the encrypted secret. It is null after a rollback to no environment.';
 comment on column environments.recipe_key is
-    'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
+    'A new task gets this recipe. It names the Envs as they came from the panel, and is 1 until '
+    'those are migrated.';
 
 create index environments_of_event on environments (audit_key);
 create index environments_by_secret on environments (secret_ref);

@@ -24,9 +24,11 @@ create table secret_revisions (
     )
 );
 comment on table secret_revisions is
-    'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
-    'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
-comment on column secret_revisions.secret_ref is 'Null once it is removed.';
+    'Each row is one revision of a hook, a notification channel, a subscription''s source, a '
+    'setting''s login or key, a panel''s retirement or the key of the grants, as a reference to an '
+    'encrypted secret. A null reference removes it.';
+comment on column secret_revisions.secret_ref is
+    'This names the encrypted secret. It is null in a revision that removes it.';
 
 create index secret_revisions_of_event on secret_revisions (audit_key);
 
@@ -197,8 +199,7 @@ select
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join attributed_events using (audit_key, project_id);
 comment on view secret_history is
-    'This view shows every revision of each hook, channel and source, with who made it and when. '
-    'It holds no value.';
+    'This view shows every row of secret_revisions, with who made it and when. It holds no value.';
 
 create view current_secrets as
 select * from secret_history as secret
@@ -207,7 +208,7 @@ where secret_ref is not null and revision = (
     where project_id = secret.project_id and kind = secret.kind and name = secret.name
 );
 comment on view current_secrets is
-    'This view shows the current revision of each hook, channel and source that is not removed.';
+    'This view shows the current revision of each kept secret that is not removed.';
 
 create function begin_secret_change(event_id uuid, project_id text, operation text, target text)
 returns audit_events
@@ -237,8 +238,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority as authority;
 $$;
 comment on function put_secret is
-    'This routine appends a revision of a hook, a channel or a source. A null reference removes '
-    'it.';
+    'This routine appends a revision of a kept secret, such as a hook, a channel or a source. A '
+    'null reference removes it.';
 
 create function next_edited_version() returns integer
 language plpgsql security definer set search_path = ql3, pg_temp as $$

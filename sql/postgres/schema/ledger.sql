@@ -26,9 +26,11 @@ create table audit_events (
 comment on table audit_events is
     'Each row is a decision of the policy. There are no foreign keys: a refusal may name what does '
     'not exist.';
-comment on column audit_events.project_id is 'Null for an operation on the whole store.';
+comment on column audit_events.project_id is 'This is null for an operation on the whole store.';
 comment on column audit_events.target is 'The id of what the operation is about.';
-comment on column audit_events.project_version is 'With binding_version, the fence.';
+comment on column audit_events.project_version is
+    'With binding_version, this records the state of the Project and the role that the policy '
+    'judged.';
 
 create index audit_events_by_transaction on audit_events (transaction_id, audit_key);
 create index copy_events on audit_events (audit_key)
@@ -92,11 +94,14 @@ create table operations (
 );
 comment on table operations is
     'Each row is an operation that can be asked for. Only migrations add rows.';
-comment on column operations.permission is 'That a user''s role must have.';
-comment on column operations.scope is 'That an app or a run must have. Null if neither may.';
-comment on column operations.batch_kind is 'Of the batch that it opens.';
-comment on column operations.task_change is 'What its change set may do to a task.';
-comment on column operations.revises is 'What else it may append to.';
+comment on column operations.permission is 'A user''s role must have this permission.';
+comment on column operations.scope is
+    'An app or a run must have this scope. It is null if no scope names the operation.';
+comment on column operations.batch_kind is
+    'The operation opens a batch of this kind, or none if this is null.';
+comment on column operations.task_change is 'The operation''s change set may do this to a task.';
+comment on column operations.revises is
+    'The operation may append revisions of this kind of thing, besides tasks.';
 
 insert into operations (operation, permission, scope, allowed_when_archived, is_read)
 values
@@ -304,16 +309,16 @@ from (
 ) as newest
 where outcome = 'allowed';
 comment on view current_authority is
-    'This transaction''s newest write, if it was allowed. An audited read does not end it.';
+    'This view shows this transaction''s newest audit event that is not a read, if that event was '
+    'allowed.';
 
--- A plan changes nothing either, so it only reads its Project. Nor does a checkpoint.
 create function changes_project(operation text) returns boolean
 stable
 return operation not in ('env.plan', 'ledger.checkpoint', 'ledger.keep')
    and operation not in (select operation from operations where is_read);
 comment on function changes_project is
     'This function says whether an operation changes its Project, and so must lock it. Reads, '
-    'env.plan and checkpoints do not.';
+    'env.plan, ledger.checkpoint and ledger.keep do not.';
 
 -- A client that stalls with a Project's row would hold up all of that Project's work.
 create function lock_project(project_id text, operation text) returns void

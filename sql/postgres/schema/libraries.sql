@@ -61,8 +61,9 @@ create table library_orders (
 comment on table library_orders is
     'Each row asks `serve` to install a new Project''s usual libraries. It stays until that has '
     'worked.';
-comment on column library_orders.audit_key is 'Of the library.install that allows it.';
-comment on column library_orders.error is 'Of the last attempt.';
+comment on column library_orders.audit_key is
+    'This is the library.install event that allows the order.';
+comment on column library_orders.error is 'This is the error code of the last attempt.';
 
 create function library_orders_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -82,6 +83,9 @@ comment on function library_orders_guard is
 
 create trigger guard before insert on library_orders
 for each row execute function library_orders_guard();
+
+create trigger keeps_its_event before update of project_id, audit_key on library_orders
+execute function refuse_change('library_order_is_authorized');
 
 create function order_usual_libraries(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$

@@ -24,9 +24,12 @@ create table account_losses (
 comment on table account_losses is
     'Each row is an Env row that a script or an app took out. It stays until it is over and no '
     'message needs it.';
-comment on column account_losses.audit_key is 'Of the version that took it out.';
-comment on column account_losses.identity_digest is 'Of a field such as pt_pin, if the value has one.';
-comment on column account_losses.told_key is 'The audit_key of its message, once that is queued.';
+comment on column account_losses.audit_key is
+    'This is the event whose version of the Envs disabled or removed the row.';
+comment on column account_losses.identity_digest is
+    'This is the digest of a field such as pt_pin, if the value has one.';
+comment on column account_losses.told_key is
+    'This is the audit_key of the notification that tells of the loss, once that is queued.';
 
 create index untold_losses on account_losses (project_id) where told_key is null and not is_over;
 create index losses_of_variable on account_losses (project_id, name_digest) where not is_over;
@@ -49,6 +52,19 @@ comment on function account_losses_guard is
 
 create trigger guard before insert on account_losses
 for each row execute function account_losses_guard();
+
+create trigger keeps_its_facts before update of
+    project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest
+on account_losses execute function refuse_change('loss_keeps_its_facts');
+
+create trigger stays_over before update of is_over on account_losses
+for each row when (new.is_over < old.is_over) execute function refuse_change('loss_keeps_its_facts');
+
+create trigger delete_guard before delete on account_losses
+for each row when (not old.is_over) execute function refuse_change('loss_is_kept_until_it_is_over');
+
+create trigger kept before truncate on account_losses
+execute function refuse_change('loss_is_kept_until_it_is_over');
 
 create view current_env_change as
 select

@@ -50,16 +50,18 @@ comment on table notifications is
     'Each row is one notification for one channel, which is queued and then sent or given up. A '
     'message''s text is erased when it is settled.';
 comment on column notifications.detail is 'How the run ended, whose login, or who sent it.';
-comment on column notifications.audit_key is 'Of the request, or of the first account''s loss.';
-comment on column notifications.title is 'A message''s, while it is queued.';
+comment on column notifications.audit_key is
+    'This is the event that asked for the notification, or that lost the first of its accounts.';
+comment on column notifications.title is 'Only a message has a title, and only while it is queued.';
 comment on column notifications.due_at_ms is
     'The time of its next attempt, of its lease''s end, or of its expiry.';
 comment on column notifications.facts_json is
-    'What its words are made from, in any language. The detail is for the log.';
+    'The sender words the notification from these facts, in the Project''s language. The log shows '
+    'the detail instead.';
 comment on column notifications.sent_parts is
     'While a split message is queued, this has a mark for each part that has arrived.';
 comment on column notifications.claim is 'The random word of whoever is sending it.';
-comment on column notifications.error is 'Of the last attempt.';
+comment on column notifications.error is 'This is the error code of the last attempt.';
 
 create index notifications_by_due_time on notifications (due_at_ms);
 create index notifications_of_channel on notifications (project_id, channel, tried_at_ms);
@@ -70,6 +72,7 @@ create index claimed_notifications on notifications (project_id, channel) where 
 create function notifications_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
+    perform refuse('notification_begins_queued') where new.state <> 'queued';
     perform refuse('notification_has_a_channel')
     -- Not that it is still there: a run must end even if the channel was removed this moment.
     where not exists (
@@ -89,8 +92,8 @@ begin
     return new;
 end $$;
 comment on function notifications_guard is
-    'This guard checks that a notification names a channel of its Project, and that an allowed '
-    'notify.send event covers any text but the matching lines of a run.';
+    'This guard checks that a new notification is queued and names a channel of its Project, and '
+    'that an allowed notify.send event covers any text but the matching lines of a run.';
 
 create trigger guard before insert on notifications
 for each row execute function notifications_guard();
@@ -104,6 +107,18 @@ for each row when (
     (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
     or new.state = 'queued' and (new.title, new.content) is distinct from (old.title, old.content)
 ) execute function refuse_change('message_is_authorized');
+
+create trigger keeps_its_facts
+before update of notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json
+on notifications for each row when (old.state = 'queued')
+execute function refuse_change('notification_keeps_its_facts');
+
+create trigger delete_guard before delete on notifications
+for each row when (old.state = 'queued')
+execute function refuse_change('queued_notification_is_kept');
+
+create trigger kept before truncate on notifications
+execute function refuse_change('queued_notification_is_kept');
 
 create table alerts (
     topic      text collate "C" not null,
@@ -510,4 +525,5 @@ left join lateral (
 ) as newest on true
 where channels.project_id = any (array(table readable_projects));
 comment on view channel_overview is
-    'Each channel, with how the last attempt went since it was given its address.';
+    'This view shows each channel, with how the last attempt went since the channel was given its '
+    'address.';

@@ -15,8 +15,9 @@ create table subject_turns (
     constraint subject_has_one_turn primary key (subject_id)
 );
 comment on table subject_turns is
-    'Each subject''s newest bounded event. Writing the row makes the subject''s sessions take turns, '
-    'and fails in one whose snapshot is too old to count what the others wrote.';
+    'Each row names a subject''s newest refusal or change of its own password. Writing the row '
+    'makes the subject''s sessions take turns, and fails in one whose snapshot is too old to count '
+    'what the others wrote.';
 
 create function bound_events() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

@@ -67,6 +67,7 @@ begin
            is distinct from (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.node_login, new.sandbox)
            is distinct from (old.node, old.node_login, old.sandbox);
+    perform refuse('time_is_the_databases') from clock where new.finished_at_ms <> now_ms;
     if old.node is null and new.node is not null then
         perform refuse('script_run_starts_in_its_sandbox') from script_run_sandboxes
         where audit_key = new.audit_key and sandbox is distinct from new.sandbox;
@@ -74,7 +75,8 @@ begin
     return new;
 end $$;
 comment on function script_runs_update_guard is
-    'This guard lets a run of a script start once, in its sandbox, and end once.';
+    'This guard lets a run of a script start once, in its sandbox, and end once, at the '
+    'database''s time.';
 
 create trigger update_guard before update on script_runs
 for each row execute function script_runs_update_guard();
@@ -96,17 +98,26 @@ create trigger kept before truncate on script_runs
 execute function refuse_change('script_run_is_kept_for_30_days');
 
 create view expired_script_runs as
-select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
-where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+select project_id, audit_key
+from script_runs join audit_events using (audit_key, project_id), clock, script_limits
+where occurred_at_ms < now_ms - kept_ms and lease_until_ms < now_ms - kept_ms;
 comment on view expired_script_runs is
     'This view lists the runs of scripts that ended, or were lost, over 30 days ago.';
+
+create view script_run_places as
+select run.audit_key, subscription_id, place
+from script_runs as run join subscription_places using (project_id)
+where substr(path || '/', 1, length(place) + 1) = place || '/';
+comment on view script_run_places is
+    'This view lists the subscriptions'' folders and single files in which the script of each run '
+    'lies.';
 
 create view script_run_sandboxes as
 select audit_key, coalesce(
     (
         select sandbox from sandbox_places
         where project_id = run.project_id
-          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and place in (select place from script_run_places where audit_key = run.audit_key)
           and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
         order by length(place) desc limit 1
     ),
@@ -118,7 +129,8 @@ select audit_key, coalesce(
 ) as sandbox
 from script_runs as run;
 comment on view script_run_sandboxes is
-    'This view gives each run of a script the sandbox that a task of it would run in now, or null.';
+    'This view gives each run of a script the sandbox that a task of that script would run in now, '
+    'or null.';
 
 create view script_run_overview with (security_barrier) as
 select
@@ -136,11 +148,10 @@ select audit_key from script_runs join audit_events as event using (audit_key, p
 where finished_at_ms is null and not exists (
     select 1 from current_bindings join role_permissions using (role)
     where project_id = event.project_id and subject_id = event.subject_id
-      and permission = 'code.write'
+      and permission = 'code.write' and subject_id in (table living_logins)
 );
 comment on view revoked_script_runs is
-    'This view lists the runs of scripts that go on, though whoever started them may no longer '
-    'write code.';
+    'This view lists the unfinished runs of scripts whose starter may no longer write code.';
 
 create function begin_script_run(
     event_id uuid, project_id text, target text, path text, task_key bigint
@@ -175,11 +186,15 @@ comment on function claim_script_run is
 
 create function renew_script_run(node text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
-    update script_runs set lease_until_ms = (table lease)
+    -- DROP ROLE fires no trigger, so the end of the starter's login is noticed here.
+    update script_runs
+    set lease_until_ms = (table lease),
+        stop_requested = stop_requested or audit_key in (table revoked_script_runs)
     where node = $1 and node_login = session_user and finished_at_ms is null;
 $$;
 comment on function renew_script_run is
-    'This routine extends the lease of the run of a script that this login''s node holds.';
+    'This routine extends the lease of the run of a script that this login''s node holds. It flags '
+    'the run to stop if its starter is no longer a login.';
 
 create function finish_script_run(node text, state text, reason text, exit_code integer)
 returns void

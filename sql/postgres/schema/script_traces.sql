@@ -118,19 +118,22 @@ with every_version as not materialized (
     select project_id, path, version, origin from dropped_script_versions
 )
 -- As in expired_script_versions, at the time of the dropping. An event is dated a moment before
--- its statements read the clock, so the 30 days are short of an hour.
+-- its statements read the clock, so an hour is taken off the time that a version is kept.
 select 'script_version_dropped_early', coalesce(written.event_id::text, gone.project_id)
 from dropped_script_versions as gone
 left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
-    and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    and written.occurred_at_ms < dropping.occurred_at_ms
+        - (select kept_ms - 3600000 from script_limits)
+    and (
+        select case origin when 'run' then most_run_versions else most_versions end from script_limits
+    ) <= (select count(*) from (
         select from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
           and (origin = 'run') = (gone.origin = 'run')
-        order by version limit 50
+        order by version limit (select most_versions from script_limits)
     ) as newer)
 ) is not true
 union all
@@ -150,4 +153,4 @@ full join (
 where (edit.subscription_id, edit.state, edit.digest, edit.upstream)
     is distinct from (newest.subscription_id, newest.state, newest.digest, newest.upstream);
 comment on view script_faults is
-    'This view is a part of store_faults. A monitor reads that, so no item names a script.';
+    'This view is a part of store_faults. A monitor reads that view, so no item names a script.';

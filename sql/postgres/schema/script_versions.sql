@@ -45,11 +45,11 @@ create table script_edits (
 comment on table script_versions is
     'Each row is one text that a script has had, or its removal.';
 comment on column script_versions.origin is
-    'saved through cronledger; pulled; found on the disk; written while a run of its '
-    'subscription was going; offered by upstream under a kept edit; carried from the folder kept/ '
-    'of release 0.2.0; or removed.';
+    'This says where the text came from: it was saved through cronledger, pulled, found on the '
+    'disk, written during a run of its subscription, offered by upstream under a kept edit, or '
+    'carried from the folder kept/ of release 0.2.0. A removal has the origin removed.';
 comment on column script_versions.digest is
-    'git''s, as in pulled_files. Null for a removal.';
+    'This is git''s digest of the text, as in pulled_files. It is null for a removal.';
 comment on column script_versions.written_at_ms is
     'The file''s own time, if it was there before it was kept.';
 comment on table script_edits is
@@ -111,7 +111,7 @@ begin
     perform refuse('edit_is_listed_once') from script_edits
     where tg_op = 'INSERT' and project_id = new.project_id and path = new.path;
     perform refuse('script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -159,15 +159,24 @@ end $$;
 comment on function projects_with_readable_scripts is
     'This function lists the Projects whose scripts the caller may read or pull. A node has all.';
 
+create view script_limits (kept_ms, most_versions, most_run_versions, news_ms) as
+values (30 * cast(86400000 as bigint), 50, 3, 7 * 86400000);
+comment on view script_limits is
+    'This view has one row: how long the versions and the runs of a script are kept, how many '
+    'versions outlast that, how many of those that were written during runs do, and how long a '
+    'replaced text counts as news.';
+
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
 where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-    < (select now_ms from clock) - 2592000000
-and case origin when 'run' then 3 else 50 end <= (select count(*) from (
+    < (select now_ms - kept_ms from clock, script_limits)
+and (
+    select case origin when 'run' then most_run_versions else most_versions end from script_limits
+) <= (select count(*) from (
     select 1 from script_versions
     where project_id = kept.project_id and path = kept.path and version > kept.version
       and (origin = 'run') = (kept.origin = 'run')
-    limit 50
+    limit (select most_versions from script_limits)
 ) as newer)
 and not exists (
     select 1 from script_edits
@@ -234,7 +243,7 @@ select edit.*, occurred_at_ms as changed_at_ms
 from script_edits as edit
 join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
-  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms - news_ms from clock, script_limits));
 comment on view living_script_edits is
     'This view shows the edits of the subscriptions that are not removed. One that a pull '
     'replaced is shown for 7 days.';
@@ -243,7 +252,7 @@ create view readable_script_edits with (security_barrier) as
 select * from living_script_edits
 where project_id = any ((select projects_with_readable_scripts())::text[]);
 comment on view readable_script_edits is
-    'This view shows those edits to whoever may read the scripts.';
+    'This view shows living_script_edits to whoever may read the scripts.';
 
 create view moving_script_edits as
 select
@@ -264,14 +273,12 @@ where started_at_ms is not null
   and task.project_id = any ((select projects_with_readable_scripts())::text[])
 union all
 select project_id, (
-    select min(subscription_id) from subscription_places
-    where project_id = run.project_id
-      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+    select min(subscription_id) from script_run_places where audit_key = run.audit_key
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run
 where project_id = any ((select projects_with_readable_scripts())::text[]);
 comment on view script_run_times is
-    'This view shows when each run was going, with the subscription of its task.';
+    'This view shows when each run was going, with the subscription of its task or its script.';
 
 create view script_news as
 select
@@ -289,7 +296,7 @@ where operation <> 'script.write' and (
     or origin = 'run' and not exists (
         select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
+          and origin = 'run' and occurred_at_ms > (select now_ms - news_ms from clock, script_limits)
     )
 );
 comment on view script_news is

@@ -17,7 +17,8 @@ create table library_revisions (
 );
 comment on table library_revisions is
     'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
-comment on column library_revisions.name is 'As its installer takes it, perhaps with a version.';
+comment on column library_revisions.name is
+    'This is the name as the installer takes it, perhaps with a version.';
 
 create index library_revisions_of_event on library_revisions (audit_key);
 

@@ -14,8 +14,9 @@ create table setting_revisions (
 );
 comment on table setting_revisions is
     'Each row is one revision of a Project''s setting. A null value means that it was unset.';
-comment on column setting_revisions.value is 'Null goes back to the default.';
-comment on column setting_revisions.secret_name is 'Of its login or key, in secret_revisions.';
+comment on column setting_revisions.value is 'A null value brings back the default.';
+comment on column setting_revisions.secret_name is
+    'This names the setting''s login or key in secret_revisions.';
 
 create index setting_revisions_of_batch on setting_revisions (audit_key);
 

@@ -4,8 +4,10 @@
 --   * An error is the name of the rule that was broken, in the message and the constraint field.
 --   * A routine runs as ql3_owner, and its subject is the login (session_user), never an argument.
 --   * Rules that span rows are held by guards. On the large tables these fire once a statement,
---     and stand in for foreign keys, which would fire once a row. No row is ever deleted, so a
---     reference that held once holds for good.
+--     and stand in for foreign keys, which would fire once a row. No row of history is ever
+--     deleted, so a reference to one that held once holds for good.
+--   * The key of an advisory lock is "ql3" and one letter in ASCII, so x'716c3361' is "ql3a".
+--   * OFFSET 0 keeps a subquery a lookup for each row, and `+ 0` keeps the planner off an index.
 
 comment on schema ql3 is 'cronledger: revisioned, audited tasks. Write through its routines.';
 
@@ -20,7 +22,8 @@ create table schema_migrations (
 );
 comment on table schema_migrations is
     'Each row records one applied migration. It is written in that migration''s transaction.';
-comment on column schema_migrations.checksum is 'As in checksums.lock.';
+comment on column schema_migrations.checksum is
+    'This is the migration''s checksum in checksums.lock.';
 
 create function schema_migrations_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

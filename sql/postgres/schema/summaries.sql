@@ -24,6 +24,21 @@ create table summaries (
 );
 comment on table summaries is 'Each row is a day whose summary has been queued.';
 
+create function summaries_delete_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('summary_is_sent_once') from clock where old.queued_at_ms <= now_ms;
+    return old;
+end $$;
+comment on function summaries_delete_guard is
+    'This guard lets a day be forgotten only if a clock that ran ahead queued its summary.';
+
+create trigger delete_guard before delete on summaries
+for each row execute function summaries_delete_guard();
+
+create trigger kept before update or truncate on summaries
+execute function refuse_change('summary_is_sent_once');
+
 create view summary_times as
 select
     project_id, (left(value, 2)::bigint * 60 + right(value, 2)::bigint) * 60000 as time_of_day_ms

@@ -69,7 +69,8 @@ begin
 end $$;
 comment on function task_origin is
     'This function gives the revision whose work a revision of a task stands for. An undo stands '
-    'for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+    'for the revision that it put back, and a step of the Envs for the revision before it. 0 is '
+    'the time before the task.';
 
 create function setting_origin(project_id text, name text, revision integer) returns integer
 language sql stable set search_path = ql3, pg_temp as $$

@@ -12,8 +12,10 @@ create table secret_custody (
 comment on table secret_custody is
     'This table has one row, which says where the secrets are kept. Whoever writes a secret takes '
     'a shared lock on it.';
-comment on column secret_custody.place is 'Null for a folder, which each machine may mount elsewhere.';
-comment on column secret_custody.key_digests is 'Of the proofs that present_keys has taken.';
+comment on column secret_custody.place is
+    'This is a path in Vault. It is null for a folder, which each machine may mount elsewhere.';
+comment on column secret_custody.key_digests is
+    'These are the digests of the proofs that present_keys has taken.';
 alter table secret_custody replica identity full;  -- for logical replication, as it has no key
 
 create function secret_custody_guard() returns trigger
@@ -195,10 +197,14 @@ lateral (
 ) as outbox;
 comment on view project_health is
     'This view has one row of figures for each Project, for monitoring.';
-comment on column project_health.queue_age_ms is 'Of the oldest run that waits, after any random delay.';
-comment on column project_health.late_triggers is 'Over ten seconds overdue, and not taken up.';
-comment on column project_health.backup_age_ms is 'Of the store''s newest backup. Null if it has none.';
-comment on column project_health.given_up_notifications is 'Of the last 30 days.';
+comment on column project_health.queue_age_ms is
+    'This is how long the oldest queued run has waited, after any random delay.';
+comment on column project_health.late_triggers is
+    'This counts the triggers that are over ten seconds overdue, and that no node has taken up.';
+comment on column project_health.backup_age_ms is
+    'This is the age of the store''s newest backup. It is null if the store has none.';
+comment on column project_health.given_up_notifications is
+    'This counts the notifications that were given up in the last 30 days.';
 
 create view recent_failures as
 select

@@ -310,8 +310,7 @@ create view set_password (
 ) as
 select null, null, null, null, null, null, null where false;
 
--- This view shows on whose word each user's password stands. Whoever set a password can log in and
--- change it, so a change from a session keeps its setter.
+-- This view shows who last set each user's password, not counting changes from a session.
 create view password_setters as
 select password.subject_id, event.subject_id as set_by
 from password_revisions as password cross join audit_events as event using (audit_key)
@@ -823,8 +822,7 @@ create view keep_whole_copy (secret_ref, copy_ref) as
 -- Records a copy, after keep_envelope.
 select null, null where false;
 
--- This view shows every revision of each hook, channel and source, with who made it and when. It
--- holds no value.
+-- This view shows every row of secret_revisions, with who made it and when. It holds no value.
 create view secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,
@@ -1297,7 +1295,8 @@ select
     state, attempts, tried_at_ms, error
 from notification_facts;
 
--- This view shows each channel, with how the last attempt went since it was given its address.
+-- This view shows each channel, with how the last attempt went since the channel was given its
+-- address.
 create view channel_overview as
 select
     given.project_id, given.name, given.created_by, given.created_at_ms,
@@ -1587,7 +1586,8 @@ where labels_json ->> '$."cronledger/misfire"' is not 'skip' and 'fire_once' = (
 create view missed_run_limits (pause_ms, most_names, kept_ms) as
 values (5000, 20, 7 * 86400000);
 
--- This view leaves out the missed tasks that have been disabled since, and those of long ago.
+-- This view lists the missed tasks that may run, have not been disabled since, and missed a run in
+-- the last 7 days.
 create view lasting_missed_tasks as
 select missed.*, task.project_id
 from missed_tasks as missed cross join runnable_tasks as task using (task_key)
@@ -2182,18 +2182,26 @@ select null where false;
 create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
--- This view lists those that ended, or were lost, over 30 days ago.
+-- This view lists the runs of scripts that ended, or were lost, over 30 days ago.
 create view expired_script_runs as
-select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
-where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+select project_id, audit_key
+from script_runs join audit_events using (audit_key, project_id), clock, script_limits
+where occurred_at_ms < now_ms - kept_ms and lease_until_ms < now_ms - kept_ms;
 
--- This view gives each the sandbox that a task of its script would run in now, or null.
+-- This view lists the subscriptions' folders and single files in which the script of each run lies.
+create view script_run_places as
+select run.audit_key, subscription_id, place
+from script_runs as run join subscription_places using (project_id)
+where substr(path || '/', 1, length(place) + 1) = place || '/';
+
+-- This view gives each run of a script the sandbox that a task of that script would run in now, or
+-- null.
 create view script_run_sandboxes as
 select audit_key, coalesce(
     (
         select sandbox from sandbox_places
         where project_id = run.project_id
-          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and place in (select place from script_run_places where audit_key = run.audit_key)
           and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
         order by length(place) desc limit 1
     ),
@@ -2214,7 +2222,7 @@ select
     subject_id as started_by, started_at_ms as admitted_at_ms, started_at_ms, finished_at_ms
 from script_runs as run join audit_events using (audit_key, project_id), clock;
 
--- This view lists those that go on, though whoever started them may no longer write code.
+-- This view lists the unfinished runs of scripts whose starter may no longer write code.
 create view revoked_script_runs as
 select audit_key from script_runs join audit_events as event using (audit_key, project_id)
 where finished_at_ms is null and not exists (
@@ -2255,19 +2263,22 @@ with every_version as not materialized (
     select project_id, path, version, origin from dropped_script_versions
 )
 -- As in expired_script_versions, at the time of the dropping. An event is dated a moment before
--- its statements read the clock, so the 30 days are short of an hour.
+-- its statements read the clock, so an hour is taken off the time that a version is kept.
 select 'script_version_dropped_early', coalesce(written.event_id, gone.project_id)
 from dropped_script_versions as gone
 left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
-    and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    and written.occurred_at_ms < dropping.occurred_at_ms
+        - (select kept_ms - 3600000 from script_limits)
+    and (
+        select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+    ) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
           and (origin = 'run') = (gone.origin = 'run')
-        limit 50
+        limit (select most_versions from script_limits)
     ))
 ) is not true
 union all
@@ -2295,18 +2306,26 @@ create view script_authority as
 select * from current_authority
 where operation in ('script.write', 'script.replace', 'script.keep');
 
+-- This view has one row: how long the versions and the runs of a script are kept, how many versions
+-- outlast that, how many of those that were written during runs do, and how long a replaced text
+-- counts as news.
+create view script_limits (kept_ms, most_versions, most_run_versions, news_ms) as
+values (30 * cast(86400000 as bigint), 50, 3, 7 * 86400000);
+
 -- This view lists the versions that need not be kept: those that are over 30 days old, and
 -- not among a script's newest 50, or its newest 3 that were written during runs. Both texts of a
 -- kept edit stay.
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
 where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-    < (select now_ms from clock) - 2592000000
-and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    < (select now_ms - kept_ms from clock, script_limits)
+and (
+    select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+) <= (select count(*) from (
     select 1 from script_versions
     where project_id = kept.project_id and path = kept.path and version > kept.version
       and (origin = 'run') = (kept.origin = 'run')
-    limit 50
+    limit (select most_versions from script_limits)
 ) as newer)
 and not exists (
     select 1 from script_edits
@@ -2362,7 +2381,7 @@ select edit.*, occurred_at_ms as changed_at_ms
 from script_edits as edit
 join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
-  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms - news_ms from clock, script_limits));
 
 -- This view gives each edit its new path, while a pull is moving its file.
 create view moving_script_edits as
@@ -2373,7 +2392,7 @@ from pull_move_history join script_edits using (project_id, subscription_id)
 where is_pending
   and (path = old_path or is_folder and substr(path, 1, length(old_path) + 1) = old_path || '/');
 
--- This view shows when each run was going, with the subscription of its task.
+-- This view shows when each run was going, with the subscription of its task or its script.
 create view script_run_times as
 select
     task.project_id, task.subscription_id, sandbox, started_at_ms,
@@ -2382,9 +2401,7 @@ from runs join task_subscriptions as task using (task_key)
 where started_at_ms is not null
 union all
 select project_id, (
-    select min(subscription_id) from subscription_places
-    where project_id = run.project_id
-      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+    select min(subscription_id) from script_run_places where audit_key = run.audit_key
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run;
 
@@ -2406,7 +2423,7 @@ where operation <> 'script.write' and (
     or origin = 'run' and not exists (
         select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
+          and origin = 'run' and occurred_at_ms > (select now_ms - news_ms from clock, script_limits)
     )
 );
 
@@ -3262,7 +3279,7 @@ select
     ) as fields
 from subscription_revisions;
 
--- This view gives each task's subscription, or null. An adopted task has the one that the panel
+-- This view gives each task its subscription, or null. An adopted task has the one that the panel
 -- gave it.
 create view task_subscriptions as
 select
@@ -4514,6 +4531,10 @@ begin
       and new.state = 'running' and new.revision is not null;
 end;
 
+create trigger backups_begin_running after insert on backups
+when new.state <> 'running'
+begin select raise(abort, 'backup_begins_running'); end;
+
 create trigger backups_update_guard before update on backups
 when old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
     is not (old.audit_key, old.revision, old.started_at_ms)
@@ -5100,6 +5121,9 @@ begin
     );
 end;
 
+create trigger library_orders_keep_their_event before update of project_id, audit_key on library_orders
+begin select raise(abort, 'library_order_is_authorized'); end;
+
 create trigger order_usual_libraries_body instead of insert on order_usual_libraries
 begin
     insert into begin_library_install values (new.event_id, new.subject_id, new.project_id);
@@ -5139,6 +5163,19 @@ begin
         where audit_key = new.audit_key and project_id = new.project_id and is_by_a_program
     );
 end;
+
+create trigger account_losses_keep_their_facts before update of
+    project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest
+on account_losses
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+create trigger account_losses_stay_over before update of is_over on account_losses
+when new.is_over < old.is_over
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+create trigger account_losses_delete_guard before delete on account_losses
+when not old.is_over
+begin select raise(abort, 'loss_is_kept_until_it_is_over'); end;
 
 create trigger note_account_change_body instead of insert on note_account_change
 begin
@@ -5234,6 +5271,7 @@ create trigger notifications_guard before insert on notifications
 begin
     select raise(abort, 'notification_id_is_unique')
     from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_begins_queued') where new.state <> 'queued';
     select raise(abort, 'notification_has_a_channel')
     where not exists (
         select 1 from channels where project_id = new.project_id and channel = new.channel
@@ -5257,6 +5295,15 @@ begin
     where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
        or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
 end;
+
+create trigger notifications_keep_their_facts
+before update of notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json
+on notifications when old.state = 'queued'
+begin select raise(abort, 'notification_keeps_its_facts'); end;
+
+create trigger notifications_delete_guard before delete on notifications
+when old.state = 'queued'
+begin select raise(abort, 'queued_notification_is_kept'); end;
 
 create trigger alerts_tell after insert on alerts
 when new.topic in ('queue_stalled', 'disk_nearly_full')
@@ -5917,6 +5964,10 @@ begin
     );
 end;
 
+create trigger missed_tasks_keep_their_run
+before update of task_key, run_id, task_revision, due_at_ms on missed_tasks
+begin select raise(abort, 'missed_task_has_missed_a_run'); end;
+
 create trigger runs_note_a_miss after insert on runs
 when new.state = 'missed'
 begin
@@ -6499,6 +6550,8 @@ begin
        or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
            is not (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms;
 end;
 
 create trigger script_runs_delete_guard before delete on script_runs
@@ -6682,7 +6735,7 @@ end;
 create trigger script_edits_update_guard before update on script_edits
 begin
     select raise(abort, 'script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -7112,13 +7165,29 @@ end;
 create trigger pull_attempts_update_guard before update on pull_attempts
 begin
     select raise(abort, 'finished_attempt_is_final')
-    where old.finished_at_ms is not null or new.state in ('queued', 'running')
-      and (new.project_id, new.subscription_id, new.state)
-          <> (old.project_id, old.subscription_id, old.state);
+    where old.finished_at_ms is not null
+       or new.state in ('queued', 'running') and new.state <> old.state;
     select raise(abort, 'attempt_commit_is_sha1')
     where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
        or length(cast(new.commit_id as blob)) <> 40;
 end;
+
+create trigger pull_attempts_begin_unfinished after insert on pull_attempts
+when new.state not in ('queued', 'running') or new.commit_id is not null
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+create trigger pull_attempts_follow_their_states after update of state on pull_attempts
+when old.state = 'queued' and new.state not in ('queued', 'cancelled')
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+create trigger pull_attempts_keep_their_facts
+before update of attempt_id, project_id, subscription_id, node, started_at_ms, audit_key
+on pull_attempts when old.finished_at_ms is null
+begin select raise(abort, 'attempt_keeps_its_facts'); end;
+
+create trigger pull_attempts_delete_guard before delete on pull_attempts
+when old.state = 'running'
+begin select raise(abort, 'running_attempt_is_kept'); end;
 
 create trigger pull_attempts_tell before update of state on pull_attempts
 when new.state = 'waiting' and not exists (
@@ -7641,6 +7710,14 @@ begin
         )
     );
 end;
+
+-- A day is forgotten only if a clock that ran ahead queued its summary.
+create trigger summaries_delete_guard before delete on summaries
+when old.queued_at_ms <= (select now_ms from clock)
+begin select raise(abort, 'summary_is_sent_once'); end;
+
+create trigger summaries_no_update before update on summaries
+begin select raise(abort, 'summary_is_sent_once'); end;
 
 create trigger uncounted_runs_guard before insert on uncounted_runs
 begin select raise(abort, 'run_is_counted_once') from uncounted_runs where run_id = new.run_id; end;

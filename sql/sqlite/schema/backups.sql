@@ -72,6 +72,10 @@ begin
       and new.state = 'running' and new.revision is not null;
 end;
 
+create trigger backups_begin_running after insert on backups
+when new.state <> 'running'
+begin select raise(abort, 'backup_begins_running'); end;
+
 create trigger backups_update_guard before update on backups
 when old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
     is not (old.audit_key, old.revision, old.started_at_ms)

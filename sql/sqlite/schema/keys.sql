@@ -187,15 +187,14 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
--- This view shows every revision of each hook, channel and source, with who made it and when. It
--- holds no value.
+-- This view shows every row of secret_revisions, with who made it and when. It holds no value.
 create view secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join attributed_events using (audit_key, project_id);
 
--- This view shows the current revision of each hook, channel and source that is not removed.
+-- This view shows the current revision of each kept secret that is not removed.
 create view current_secrets as
 select * from secret_history as secret
 where secret_ref is not null and revision = (

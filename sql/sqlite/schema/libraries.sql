@@ -66,6 +66,9 @@ begin
     );
 end;
 
+create trigger library_orders_keep_their_event before update of project_id, audit_key on library_orders
+begin select raise(abort, 'library_order_is_authorized'); end;
+
 -- This routine puts the usual libraries on a Project's list, and orders their installation.
 create view order_usual_libraries (event_id, subject_id, project_id) as
 select null, null, null where false;

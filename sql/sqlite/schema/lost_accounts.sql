@@ -40,6 +40,19 @@ begin
     );
 end;
 
+create trigger account_losses_keep_their_facts before update of
+    project_id, row_id, audit_key, change, name_digest, value_digest, identity_digest, remark_digest
+on account_losses
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+create trigger account_losses_stay_over before update of is_over on account_losses
+when new.is_over < old.is_over
+begin select raise(abort, 'loss_keeps_its_facts'); end;
+
+create trigger account_losses_delete_guard before delete on account_losses
+when not old.is_over
+begin select raise(abort, 'loss_is_kept_until_it_is_over'); end;
+
 -- This view has a row once the current audit event has appended a version of the Envs.
 create view current_env_change as
 select

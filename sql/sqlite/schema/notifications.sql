@@ -60,6 +60,7 @@ create trigger notifications_guard before insert on notifications
 begin
     select raise(abort, 'notification_id_is_unique')
     from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_begins_queued') where new.state <> 'queued';
     select raise(abort, 'notification_has_a_channel')
     where not exists (
         select 1 from channels where project_id = new.project_id and channel = new.channel
@@ -84,11 +85,20 @@ begin
        or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
 end;
 
+create trigger notifications_keep_their_facts
+before update of notification_id, task_key, run_id, detail, audit_key, queued_at_ms, facts_json
+on notifications when old.state = 'queued'
+begin select raise(abort, 'notification_keeps_its_facts'); end;
+
+create trigger notifications_delete_guard before delete on notifications
+when old.state = 'queued'
+begin select raise(abort, 'queued_notification_is_kept'); end;
+
 create table alerts (
     -- What has been told and is not yet over. It outlives the runs, which may be pruned.
-    topic      text not null,  -- task, queue_stalled or disk_nearly_full
+    topic      text not null,  -- task, hang, queue_stalled or disk_nearly_full
     project_id text not null,
-    subject    text not null,  -- the task's id, or the machine of the disk
+    subject    text not null,  -- the task's id, the run's, or the machine of the disk
     constraint alert_is_raised_once primary key (topic, project_id, subject)
 ) strict, without rowid;
 
@@ -415,7 +425,8 @@ select
     state, attempts, tried_at_ms, error
 from notification_facts;
 
--- This view shows each channel, with how the last attempt went since it was given its address.
+-- This view shows each channel, with how the last attempt went since the channel was given its
+-- address.
 create view channel_overview as
 select
     given.project_id, given.name, given.created_by, given.created_at_ms,

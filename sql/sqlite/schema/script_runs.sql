@@ -57,6 +57,8 @@ begin
        or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
            is not (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
        or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms;
 end;
 
 create trigger script_runs_delete_guard before delete on script_runs
@@ -73,18 +75,26 @@ begin
     where audit_key = new.audit_key and sandbox is not new.sandbox;
 end;
 
--- This view lists those that ended, or were lost, over 30 days ago.
+-- This view lists the runs of scripts that ended, or were lost, over 30 days ago.
 create view expired_script_runs as
-select project_id, audit_key from script_runs join audit_events using (audit_key, project_id), clock
-where occurred_at_ms < now_ms - 2592000000 and lease_until_ms < now_ms - 2592000000;
+select project_id, audit_key
+from script_runs join audit_events using (audit_key, project_id), clock, script_limits
+where occurred_at_ms < now_ms - kept_ms and lease_until_ms < now_ms - kept_ms;
 
--- This view gives each the sandbox that a task of its script would run in now, or null.
+-- This view lists the subscriptions' folders and single files in which the script of each run lies.
+create view script_run_places as
+select run.audit_key, subscription_id, place
+from script_runs as run join subscription_places using (project_id)
+where substr(path || '/', 1, length(place) + 1) = place || '/';
+
+-- This view gives each run of a script the sandbox that a task of that script would run in now, or
+-- null.
 create view script_run_sandboxes as
 select audit_key, coalesce(
     (
         select sandbox from sandbox_places
         where project_id = run.project_id
-          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and place in (select place from script_run_places where audit_key = run.audit_key)
           and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
         order by length(place) desc limit 1
     ),
@@ -105,7 +115,7 @@ select
     subject_id as started_by, started_at_ms as admitted_at_ms, started_at_ms, finished_at_ms
 from script_runs as run join audit_events using (audit_key, project_id), clock;
 
--- This view lists those that go on, though whoever started them may no longer write code.
+-- This view lists the unfinished runs of scripts whose starter may no longer write code.
 create view revoked_script_runs as
 select audit_key from script_runs join audit_events as event using (audit_key, project_id)
 where finished_at_ms is null and not exists (

@@ -117,19 +117,22 @@ with every_version as not materialized (
     select project_id, path, version, origin from dropped_script_versions
 )
 -- As in expired_script_versions, at the time of the dropping. An event is dated a moment before
--- its statements read the clock, so the 30 days are short of an hour.
+-- its statements read the clock, so an hour is taken off the time that a version is kept.
 select 'script_version_dropped_early', coalesce(written.event_id, gone.project_id)
 from dropped_script_versions as gone
 left join audit_events as written on written.audit_key = gone.audit_key
 left join audit_events as dropping on dropping.audit_key = gone.dropping_key
 where (
     dropping.operation in ('script.write', 'script.replace', 'script.keep')
-    and written.occurred_at_ms < dropping.occurred_at_ms - 2588400000
-    and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    and written.occurred_at_ms < dropping.occurred_at_ms
+        - (select kept_ms - 3600000 from script_limits)
+    and (
+        select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+    ) <= (select count(*) from (
         select 1 from every_version
         where project_id = gone.project_id and path = gone.path and version > gone.version
           and (origin = 'run') = (gone.origin = 'run')
-        limit 50
+        limit (select most_versions from script_limits)
     ))
 ) is not true
 union all

@@ -102,7 +102,7 @@ end;
 create trigger script_edits_update_guard before update on script_edits
 begin
     select raise(abort, 'script_change_is_authorized')
-    where not exists (
+    where new.project_id <> old.project_id or not exists (
         select 1 from script_authority
         where audit_key = new.audit_key and project_id = new.project_id
     );
@@ -130,18 +130,26 @@ create view script_authority as
 select * from current_authority
 where operation in ('script.write', 'script.replace', 'script.keep');
 
+-- This view has one row: how long the versions and the runs of a script are kept, how many versions
+-- outlast that, how many of those that were written during runs do, and how long a replaced text
+-- counts as news.
+create view script_limits (kept_ms, most_versions, most_run_versions, news_ms) as
+values (30 * cast(86400000 as bigint), 50, 3, 7 * 86400000);
+
 -- This view lists the versions that need not be kept: those that are over 30 days old, and
 -- not among a script's newest 50, or its newest 3 that were written during runs. Both texts of a
 -- kept edit stay.
 create view expired_script_versions as
 select project_id, path, version, digest from script_versions as kept
 where (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
-    < (select now_ms from clock) - 2592000000
-and iif(origin = 'run', 3, 50) <= (select count(*) from (
+    < (select now_ms - kept_ms from clock, script_limits)
+and (
+    select iif(origin = 'run', most_run_versions, most_versions) from script_limits
+) <= (select count(*) from (
     select 1 from script_versions
     where project_id = kept.project_id and path = kept.path and version > kept.version
       and (origin = 'run') = (kept.origin = 'run')
-    limit 50
+    limit (select most_versions from script_limits)
 ) as newer)
 and not exists (
     select 1 from script_edits
@@ -197,7 +205,7 @@ select edit.*, occurred_at_ms as changed_at_ms
 from script_edits as edit
 join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
-  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms - news_ms from clock, script_limits));
 
 -- This view gives each edit its new path, while a pull is moving its file.
 create view moving_script_edits as
@@ -208,7 +216,7 @@ from pull_move_history join script_edits using (project_id, subscription_id)
 where is_pending
   and (path = old_path or is_folder and substr(path, 1, length(old_path) + 1) = old_path || '/');
 
--- This view shows when each run was going, with the subscription of its task.
+-- This view shows when each run was going, with the subscription of its task or its script.
 create view script_run_times as
 select
     task.project_id, task.subscription_id, sandbox, started_at_ms,
@@ -217,9 +225,7 @@ from runs join task_subscriptions as task using (task_key)
 where started_at_ms is not null
 union all
 select project_id, (
-    select min(subscription_id) from subscription_places
-    where project_id = run.project_id
-      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+    select min(subscription_id) from script_run_places where audit_key = run.audit_key
 ), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
 from script_runs as run;
 
@@ -241,7 +247,7 @@ where operation <> 'script.write' and (
     or origin = 'run' and not exists (
         select 1 from script_versions join audit_events using (audit_key, project_id)
         where project_id = kept.project_id and path = kept.path and version < kept.version
-          and origin = 'run' and occurred_at_ms > (select now_ms from clock) - 604800000
+          and origin = 'run' and occurred_at_ms > (select now_ms - news_ms from clock, script_limits)
     )
 );
 

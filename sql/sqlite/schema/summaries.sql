@@ -24,6 +24,14 @@ create table summaries (
     constraint summary_is_sent_once primary key (project_id, day)
 ) strict, without rowid;
 
+-- A day is forgotten only if a clock that ran ahead queued its summary.
+create trigger summaries_delete_guard before delete on summaries
+when old.queued_at_ms <= (select now_ms from clock)
+begin select raise(abort, 'summary_is_sent_once'); end;
+
+create trigger summaries_no_update before update on summaries
+begin select raise(abort, 'summary_is_sent_once'); end;
+
 create trigger uncounted_runs_guard before insert on uncounted_runs
 begin select raise(abort, 'run_is_counted_once') from uncounted_runs where run_id = new.run_id; end;
 

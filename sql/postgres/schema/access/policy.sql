@@ -147,8 +147,7 @@ begin
         on decision.project_id is not distinct from $1 and decision.operation = $2;
 end $$;
 comment on function policy_verdict is
-    'This function returns exactly one row: what the policy says to the acting subject. Always one '
-    'row.';
+    'This function returns exactly one row: what the policy says to the acting subject.';
 
 create function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)

@@ -15,7 +15,8 @@ create table subjects (
     constraint first_subject_is_a_user check (audit_key is not null or kind = 'user')
 );
 comment on table subjects is 'Each row is a login that the policy knows.';
-comment on column subjects.audit_key is 'Null for the first subject, whom nobody could add.';
+comment on column subjects.audit_key is
+    'This is the event that added the subject. It is null for the first, whom nobody could add.';
 
 create unique index subject_is_authorized on subjects ((true)) where audit_key is null;
 
@@ -57,7 +58,8 @@ comment on table projects is
     'archived.';
 comment on column projects.audit_key is 'The event that made this version.';
 comment on column projects.newest_audit_key is
-    'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+    'Each allowed write sets this, so that a transaction with an older snapshot cannot lock the '
+    'row.';
 
 create function projects_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

@@ -22,7 +22,8 @@ comment on column password_revisions.stretching is 'The function, its costs and 
 comment on column password_revisions.second_factor is
     'A TOTP key, encrypted under the stretched password.';
 comment on column password_revisions.from_session is
-    'It was changed by someone who had shown only the password before it.';
+    'This is true if the password was changed from a console session, by someone who had shown '
+    'only the previous password.';
 
 create function password_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -100,7 +101,8 @@ create table sessions (
         check (octet_length(address) <= 64 and octet_length(browser) <= 200)
 );
 comment on table sessions is
-    'Each row says where a user''s token went, so that the user can tell their sessions apart.';
+    'Each row records the address and the browser of a user''s token, so that the user can tell '
+    'their sessions apart.';
 
 create function sessions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -167,7 +169,8 @@ select distinct on (password.subject_id) password.subject_id, event.subject_id a
 from password_revisions as password join audit_events as event using (audit_key)
 where not from_session
 order by password.subject_id, revision desc;
-comment on view password_setters is 'This view shows on whose word each user''s password stands.';
+comment on view password_setters is
+    'This view shows who last set each user''s password, not counting changes from a session.';
 
 create view living_logins as
 select rolname::text collate "C" as subject_id from pg_roles

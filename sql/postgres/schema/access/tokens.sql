@@ -24,9 +24,10 @@ create table app_revisions (
 comment on table app_revisions is
     'Each row is one revision of an app: its client id, its scopes and the digest of its secret. '
     'A revision with no digest removes the app.';
-comment on column app_revisions.secret_digest is 'Null once it is removed.';
-comment on column app_revisions.scopes is 'Joined by commas.';
-comment on column app_revisions.token_days is 'How long each of its tokens lives.';
+comment on column app_revisions.secret_digest is
+    'This is the SHA-256 of the app''s secret. It is null once the app is removed.';
+comment on column app_revisions.scopes is 'The app''s scopes are joined by commas.';
+comment on column app_revisions.token_days is 'Each token of the app lives this many days.';
 
 create index app_revisions_of_event on app_revisions (audit_key);
 
@@ -81,8 +82,11 @@ create table tokens (
 comment on table tokens is
     'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the '
     'row revokes the token.';
-comment on column tokens.revision is 'Of the holder''s secret: a new secret ends the token.';
-comment on column tokens.expires_at_ms is 'Null for a run''s, which ends with the run.';
+comment on column tokens.revision is
+    'This is the revision of the holder''s secret, so a new secret ends the token. A setup link '
+    'has 0.';
+comment on column tokens.expires_at_ms is
+    'The token ends at this time. A run''s token has null, and ends with the run.';
 
 create function tokens_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

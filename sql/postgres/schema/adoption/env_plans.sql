@@ -163,7 +163,7 @@ comment on table env_plan_freezes is
     'Each row marks a plan as frozen. It is written after the plan''s items, and no item may '
     'follow it.';
 comment on column env_plan_freezes.base_position is
-    'Of the environment that the plan''s secret builds on.';
+    'This is the position of the Envs that the plan''s secret builds on.';
 
 create function env_plan_freezes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off

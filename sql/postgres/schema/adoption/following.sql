@@ -16,9 +16,10 @@ create table followed_rows (
 comment on table followed_rows is
     'Each row says how the panel''s row stood when a revision followed it.';
 comment on column followed_rows.source_digest is
-    'Null if the row is gone, or was taken only in part.';
+    'This is the digest of the panel''s row. It is null if the row is gone, or was taken only in '
+    'part.';
 comment on column followed_rows.field_digests_json is
-    'Of each field by its name, so it holds no command.';
+    'This object maps each field''s name to a digest, so it holds no command.';
 
 create function followed_rows_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -96,7 +97,8 @@ left join lateral (
     select * from followed_rows where task_key = origin.task_key order by revision desc limit 1
 ) as noted on true;
 comment on view known_rows is
-    'Each adopted row as it was last followed. Until then, it is its task''s first revision.';
+    'This view shows each adopted row as it was last followed. Until it is followed, it is as in '
+    'its task''s first revision.';
 
 create view adopted_definitions with (security_barrier) as
 select

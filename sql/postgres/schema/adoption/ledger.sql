@@ -40,9 +40,10 @@ comment on table legacy_adoptions is
 comment on column legacy_adoptions.mutation_id is 'The event_id of the batch''s audit event.';
 comment on column legacy_adoptions.last_legacy_id is
     'A row with a higher id is new since this review.';
-comment on column legacy_adoptions.awaits_envs is 'Its tasks are held until the Envs are migrated.';
+comment on column legacy_adoptions.awaits_envs is
+    'If this is true, the batch''s tasks are held until the Envs are migrated.';
 comment on column legacy_adoptions.publication_digest is
-    'Covers this row and every content digest.';
+    'This digest covers the ledger row and every content digest of its batch.';
 
 create function legacy_adoptions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -107,10 +108,11 @@ create table legacy_adoption_tasks (
 comment on table legacy_adoption_tasks is
     'Each row names the panel''s row that an adopted task came from.';
 comment on column legacy_adoption_tasks.subscription_id is
-    'No foreign key: the panel may have lost it.';
+    'This is the panel''s subscription id. It has no foreign key, since the panel may have deleted '
+    'the subscription.';
 comment on column legacy_adoption_tasks.row_ordinal is 'The row''s place in the panel, from 1.';
 comment on column legacy_adoption_tasks.legacy_created_at is
-    'With legacy_id, tells one panel from another.';
+    'With legacy_id, this tells the rows of one panel from those of another.';
 
 create function legacy_adoption_tasks_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -261,4 +263,5 @@ comment on view trigger_provenance is
 create view own_batches with (security_barrier) as
 select * from adoption_ledger
 where project_id = any (array(select project_id from allowed_operations('ledger.read')));
-comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';
+comment on view own_batches is
+    'This view shows adoption_ledger for the Projects whose ledger the acting subject may read.';

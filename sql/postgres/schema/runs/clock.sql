@@ -7,7 +7,9 @@ create table clock_mark (
 );
 comment on table clock_mark is
     'This table has one row: the latest time at which a schedule was settled or planned.';
-comment on column clock_mark.corrections is 'So that every node sees one, and plans again.';
+comment on column clock_mark.corrections is
+    'This counts the corrections of the clock. A node that sees it change plans its schedules '
+    'again.';
 comment on column clock_mark.stepped_at_ms is 'When a node last saw the clock jump, either way.';
 alter table clock_mark replica identity full;  -- for logical replication, as it has no key
 

@@ -14,9 +14,9 @@ create table told_matches (
 comment on table told_matches is
     'Each row is the set of matching lines that was last told of a task, until the task succeeds. '
     'It outlives the runs, which may be pruned.';
-comment on column told_matches.run_id is 'The run that printed them.';
+comment on column told_matches.run_id is 'This is the run that printed the lines.';
 comment on column told_matches.has_error is
-    'Its exit code was not 0, so it may have left accounts undone.';
+    'This is true if the run''s exit code was not 0, so it may have left accounts undone.';
 
 create function check_pattern() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

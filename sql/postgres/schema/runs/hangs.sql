@@ -12,9 +12,12 @@ create table task_durations (
 );
 comment on table task_durations is
     'Each row says how long a task''s runs have taken. It outlives the runs, which may be pruned.';
-comment on column task_durations.longest_ms is 'Of the runs that exited with 0.';
-comment on column task_durations.hangs_in_a_row is 'Among its last runs.';
-comment on column task_durations.last_hang_ms is 'How long the last of those took.';
+comment on column task_durations.longest_ms is
+    'This is the duration of the longest run that exited with 0.';
+comment on column task_durations.hangs_in_a_row is
+    'This counts how many of the task''s last runs hung, one after another.';
+comment on column task_durations.last_hang_ms is
+    'This is the duration of the last run, if it hung.';
 
 create view run_durations as
 select

@@ -31,9 +31,9 @@ create table missed_tasks (
 comment on table missed_tasks is
     'Each row is a task that has missed a run, until it starts or is dismissed. It outlives the '
     'run''s row.';
-comment on column missed_tasks.run_id is 'The first run that it missed.';
-comment on column missed_tasks.due_at_ms is 'Of that run.';
-comment on column missed_tasks.noted_at_ms is 'Of the last run that it missed.';
+comment on column missed_tasks.run_id is 'This is the first run that the task missed.';
+comment on column missed_tasks.due_at_ms is 'The first missed run was due at this time.';
+comment on column missed_tasks.noted_at_ms is 'The last missed run was noted at this time.';
 
 create index untold_missed_tasks on missed_tasks (noted_at_ms) where not is_told;
 
@@ -53,6 +53,9 @@ comment on function missed_tasks_guard is
 create trigger guard after insert on missed_tasks referencing new table as added
 execute function missed_tasks_guard();
 
+create trigger keeps_its_run before update of task_key, run_id, task_revision, due_at_ms on missed_tasks
+execute function refuse_change('missed_task_has_missed_a_run');
+
 create view missed_run_limits (pause_ms, most_names, kept_ms) as
 values (5000, 20, 7 * 86400000);
 comment on view missed_run_limits is
@@ -70,7 +73,8 @@ where noted_at_ms > (select now_ms - kept_ms from clock, missed_run_limits)
       where task_key = missed.task_key and revision > missed.task_revision and not enabled offset 0
   );
 comment on view lasting_missed_tasks is
-    'This view leaves out the missed tasks that have been disabled since, and those of long ago.';
+    'This view lists the missed tasks that may run, have not been disabled since, and missed a run '
+    'in the last 7 days.';
 
 create view overdue_tasks as
 select * from lasting_missed_tasks as missed

@@ -11,10 +11,11 @@ create table schedulers (
     troubles         text   not null,
     constraint scheduler_is_unique primary key (node, node_login)
 );
-comment on table schedulers is 'Each `serve` that has joined, and has not left.';
+comment on table schedulers is 'Each row is a `serve` process that has joined, and has not left.';
 comment on column schedulers.troubles is 'What the node has found wrong, as a list of codes.';
 comment on column schedulers.serving_since_ms is
-    'Since when some scheduler has been there without a break. What fell due before was downtime.';
+    'Some scheduler has been serving without a break since this time. What fell due earlier fell '
+    'in downtime.';
 
 create view run_queue as
 select
@@ -348,7 +349,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select * from audit_events where event_id = stop_tasks.event_id;
 $$;
 comment on function stop_tasks is
-    'This routine does to each live run of these tasks what stop_run does to one.';
+    'This routine cancels the queued runs of these tasks, and flags the running ones for their '
+    'nodes to stop.';
 
 create view living_schedulers as
 select

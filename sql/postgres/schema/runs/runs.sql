@@ -91,17 +91,21 @@ create table runs (
 comment on table runs is
     'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
     'finished row never changes.';
-comment on column runs.task_revision is 'The head when admitted, and then when started.';
-comment on column runs.audit_key is 'Of the request behind it, if there is one.';
+comment on column runs.task_revision is
+    'This is the task''s newest revision when the run was queued, and then when it started.';
+comment on column runs.audit_key is 'This is the request behind the run, if there is one.';
 comment on column runs.after_run_id is
     'The failure that it retries, or the success that it follows.';
-comment on column runs.missing_library is 'The package for want of which it failed.';
+comment on column runs.missing_library is 'The run failed because this package was not installed.';
 comment on column runs.node is 'The process that has the run. Only node_login can speak for it.';
-comment on column runs.secret_ref is 'The environment that it got.';
-comment on column runs.delayed_until_ms is 'It stays queued until then.';
-comment on column runs.passed_over is 'How many occurrences after it got no row.';
-comment on column runs.may_live_until_ms is 'Of a lost run: by then its node has stopped it.';
-comment on column runs.commit_id is 'Of its subscription, when it started.';
+comment on column runs.secret_ref is 'This names the version of the Envs that the run got.';
+comment on column runs.delayed_until_ms is 'The run stays queued until this time.';
+comment on column runs.passed_over is
+    'This counts the later occurrences that were passed over, and got no row.';
+comment on column runs.may_live_until_ms is
+    'The processes of a lost run may live until this time, by which its node has stopped them.';
+comment on column runs.commit_id is
+    'This is the commit that the task''s subscription had last pulled when the run started.';
 
 create unique index occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
 where cause = 'schedule';

@@ -44,7 +44,8 @@ comment on table grant_revisions is
     'sandbox, by whether its files mention the name. Only a person changes that later.';
 comment on column grant_revisions.holder is 'A sandbox, or app/CLIENT_ID.';
 comment on column grant_revisions.item is 'A variable''s digest, or a path. Empty for trust.';
-comment on column grant_revisions.sealed_name is 'Of a variable, or a pattern such as Ray_*.';
+comment on column grant_revisions.sealed_name is
+    'This is the encrypted name of a variable, or of a pattern such as Ray_*.';
 
 create index grant_revisions_of_event on grant_revisions (audit_key);
 

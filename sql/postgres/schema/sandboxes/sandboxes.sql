@@ -138,7 +138,7 @@ select task_key, revision, (
             ) then replace(words, ' task ' || place, ' ') else words end as words
         from execution_words, sandbox_places
         where execution_key = task.execution_key and project_id = task.project_id
-          -- `ql` works only outside. The node shuts in what such a line runs after it.
+          -- `ql` works only outside a sandbox. The node sandboxes what the line runs next.
           and words not like ' task ql %' and words not like ' ql %'
     ) as candidates
     where strpos(words, word || '/') > 0
@@ -241,7 +241,8 @@ comment on view narrow_subjects is
 create view own_holder with (security_barrier) as
 select holder from narrow_subjects where subject_id = (select acting_subject());
 comment on view own_holder is
-    'This view has a row if the acting subject is narrow, with its holder of grants.';
+    'This view has a row if the acting subject sees only the variables of one holder of grants, '
+    'and names that holder.';
 
 create view writing_sandbox as
 select audit_key, operation, sandbox
@@ -311,5 +312,5 @@ for each row when (new.url ilike 'file:%') execute function local_sources_need_a
 create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 comment on view sandbox_scopes is
-    'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
-    'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+    'This view lists the scopes that a sandboxed script keeps, of those in the setting '
+    'script-scopes. A task''s sandbox has the files that its line names, so it may edit no task.';

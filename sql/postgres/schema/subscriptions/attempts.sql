@@ -38,12 +38,15 @@ create table pull_attempts (
 );
 comment on table pull_attempts is
     'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
-comment on column pull_attempts.commit_id is 'The one that it installed, or that waits.';
-comment on column pull_attempts.node_login is 'Only this login can say how it ended.';
+comment on column pull_attempts.commit_id is
+    'This is the commit that the attempt installed, or that waits for review.';
+comment on column pull_attempts.node_login is 'Only this login can say how the attempt ended.';
 comment on column pull_attempts.try_no is
-    'From 1, or null if somebody waits for it, so that it is not retried.';
-comment on column pull_attempts.retry_at_ms is 'A queued retry waits until then.';
-comment on column pull_attempts.pull_no is 'Whose files were in place when it ended.';
+    'This counts the tries from 1. It is null if somebody waits for the attempt, which is then not '
+    'retried.';
+comment on column pull_attempts.retry_at_ms is 'A queued retry waits until this time.';
+comment on column pull_attempts.pull_no is
+    'This is the pull whose files were in place when the attempt ended.';
 
 create index attempts_of_subscription on pull_attempts (project_id, subscription_id, attempt_id);
 create unique index pull_runs_alone on pull_attempts (project_id, subscription_id, state)
@@ -61,9 +64,8 @@ begin
         );
     else
         perform refuse('finished_attempt_is_final')
-        where old.finished_at_ms is not null or new.state in ('queued', 'running')
-          and (new.project_id, new.subscription_id, new.state)
-              <> (old.project_id, old.subscription_id, old.state);
+        where old.finished_at_ms is not null
+           or new.state in ('queued', 'running') and new.state <> old.state;
         perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
     end if;
     return new;
@@ -74,6 +76,26 @@ comment on function pull_attempts_guard is
 
 create trigger guard before insert or update on pull_attempts
 for each row execute function pull_attempts_guard();
+
+create trigger begins_unfinished after insert on pull_attempts
+for each row when (new.state not in ('queued', 'running') or new.commit_id is not null)
+execute function refuse_change('attempt_follows_its_states');
+
+create trigger follows_its_states after update of state on pull_attempts
+for each row when (old.state = 'queued' and new.state not in ('queued', 'cancelled'))
+execute function refuse_change('attempt_follows_its_states');
+
+create trigger keeps_its_facts
+before update of attempt_id, project_id, subscription_id, node, node_login, started_at_ms, audit_key
+on pull_attempts for each row when (old.finished_at_ms is null)
+execute function refuse_change('attempt_keeps_its_facts');
+
+create trigger delete_guard before delete on pull_attempts
+for each row when (old.state = 'running')
+execute function refuse_change('running_attempt_is_kept');
+
+create trigger kept before truncate on pull_attempts
+execute function refuse_change('running_attempt_is_kept');
 
 create function pull_attempts_tell() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

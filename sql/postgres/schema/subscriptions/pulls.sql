@@ -16,8 +16,10 @@ create table pulls (
 comment on table pulls is
     'Each row is a pull that brought something new, with its commit and the digest of its '
     'content.';
-comment on column pulls.folder is 'Among the scripts. Empty for a single file.';
-comment on column pulls.content_digest is 'Of the commit, the files, the scripts and the switches.';
+comment on column pulls.folder is
+    'This is the subscription''s folder among the scripts. It is empty for a single file.';
+comment on column pulls.content_digest is
+    'This digest covers the commit, the files, the scripts and the switches.';
 
 create index pulls_of_batch on pulls (audit_key);
 
@@ -78,9 +80,13 @@ create table subscription_scripts (
 comment on table subscription_scripts is
     'Each row is a script that a pull has found, as its header was last read.';
 comment on column subscription_scripts.script is 'Its path among the scripts.';
-comment on column subscription_scripts.task_id is 'For its task, should it need one.';
-comment on column subscription_scripts.schedule is 'Null if it cannot be read.';
-comment on column subscription_scripts.is_default is 'It names no schedule.';
+comment on column subscription_scripts.task_id is
+    'The script''s task gets this id, if a pull adds one.';
+comment on column subscription_scripts.schedule is
+    'This is the schedule in the script''s header, or the default. It is null if the header''s '
+    'cannot be read.';
+comment on column subscription_scripts.is_default is
+    'This is true if the script names no schedule.';
 
 create function subscription_scripts_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -120,8 +126,10 @@ create table pulled_files (
 comment on table pulled_files is
     'Each row is a content that a pull has put at a path. Any other that is found there is the '
     'owner''s.';
-comment on column pulled_files.digest is 'git''s, of the blob.';
-comment on column pulled_files.audit_key is 'Of the pull that first brought it. 0 if release 0.2.0 did.';
+comment on column pulled_files.digest is 'This is git''s digest of the blob.';
+comment on column pulled_files.audit_key is
+    'This is the event of the pull that first brought the file. It is 0 if release 0.2.0 pulled '
+    'it.';
 
 create index pulled_files_of_event on pulled_files (audit_key);
 

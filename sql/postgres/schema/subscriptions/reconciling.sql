@@ -16,7 +16,8 @@ comment on table pull_changes is
     'Each row says what a pull did to one task: add, archive, restore, move, recognise or '
     'schedule.';
 comment on column pull_changes.schedule_from is
-    'Null if it left the schedule alone, or if release 0.2.0 added the task.';
+    'This says where the task''s new schedule came from. It is null if the pull left the schedule '
+    'alone, or if release 0.2.0 added the task.';
 
 create function pull_changes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$

@@ -46,12 +46,18 @@ create table subscription_revisions (
 );
 comment on table subscription_revisions is
     'Each row says where scripts come from, without anything that may hold a credential.';
-comment on column subscription_revisions.removed is 'Until a later revision brings it back.';
-comment on column subscription_revisions.adds_tasks is 'Null leaves it to the setting.';
-comment on column subscription_revisions.archives_tasks is 'Null leaves it to the setting.';
-comment on column subscription_revisions.is_pulled is 'The owner''s consent to its schedule.';
-comment on column subscription_revisions.pinned_commit is 'That was approved, or that it is held at.';
-comment on column subscription_revisions.gives_default_schedule is 'To a script that names none.';
+comment on column subscription_revisions.removed is
+    'A removed subscription stays so until a later revision brings it back.';
+comment on column subscription_revisions.adds_tasks is
+    'If this is null, the setting pull-adds-tasks decides.';
+comment on column subscription_revisions.archives_tasks is
+    'If this is null, the setting pull-archives-tasks decides.';
+comment on column subscription_revisions.is_pulled is
+    'This is true if the owner has agreed that the subscription is pulled on its schedule.';
+comment on column subscription_revisions.pinned_commit is
+    'This is the commit that was approved, or at which the subscription is held.';
+comment on column subscription_revisions.gives_default_schedule is
+    'This is true if a script that names no schedule gets the default one.';
 
 create index subscription_revisions_of_batch on subscription_revisions (audit_key);
 
@@ -224,7 +230,8 @@ from tasks as task
 left join subscription_tasks as link using (task_key)
 left join legacy_adoption_tasks as origin using (task_key);
 comment on view task_subscriptions is
-    'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
+    'This view gives each task its subscription, or null. An adopted task has the one that the '
+    'panel gave it.';
 
 create function put_subscription(
     subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,

@@ -141,9 +141,11 @@ select * from task_facts where project_id = any (array(table readable_projects))
 comment on view task_overview is
     'This view shows every task that the caller may read, with all that a list filters, sorts or '
     'shows. A column is worked out only if it is used.';
-comment on column task_overview.schedules_json is 'Each as [expression, zone].';
-comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
-comment on column task_overview.run_id is 'Of its last run that started.';
+comment on column task_overview.schedules_json is
+    'This lists each enabled schedule as [expression, zone].';
+comment on column task_overview.failing is
+    'This is true if the task is enabled, and has failed since it last succeeded.';
+comment on column task_overview.run_id is 'This is the task''s last run that started.';
 
 create function list_tasks(
     project_id text, task_keys bigint[] default null, numbers bigint[] default null,
@@ -290,5 +292,6 @@ language sql stable security definer set search_path = ql3, pg_temp set jit = of
     from found where choice = 1 order by task_key;
 $$;
 comment on function find_tasks is
-    'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of '
-    'those with one name, the live ones win over the archived, unless those are preferred.';
+    'This function finds the tasks that some names stand for. It tries each name as the id of a '
+    'panel''s row, a task''s id, a number, and last as the name of tasks. Of tasks with one name, '
+    'the live ones win over the archived, unless prefers_archived is set.';

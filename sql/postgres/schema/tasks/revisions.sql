@@ -91,9 +91,10 @@ create table execution_revisions (
 comment on table execution_revisions is
     'Each row says what a task starts. Task revisions that leave it unchanged share the row.';
 comment on column execution_revisions.command is
-    'direct: the script or program. shell: the whole line.';
+    'This is the script or program if the kind is direct, and the whole line if it is shell.';
 comment on column execution_revisions.account_variable is
-    'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+    'In the modes desi and conc, this variable holds the accounts. account_list picks some, as in '
+    '"1-3 5".';
 comment on column execution_revisions.spec_json is 'The text that the content digest covers.';
 
 create trigger guard after insert on execution_revisions
@@ -135,7 +136,8 @@ comment on table task_revisions is
     'Each row is one state of a task, and never changes. Inserting one makes or moves the head in '
     'tasks.';
 comment on column task_revisions.mutation_id is
-    'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+    'This UUID is derived from the batch, which makes it unique. It has no index, since one on '
+    'hashes would dirty random pages.';
 
 -- With the task's key, or the guard of each chunk would read the whole batch's entries.
 create index task_revisions_of_batch on task_revisions (audit_key, task_key);
@@ -215,7 +217,9 @@ create table tasks (
     constraint task_id_is_unique unique (project_id, task_id)
 -- Applying Envs moves every head at once. With room on its page, none needs a new index entry.
 ) with (fillfactor = 50);
-comment on table tasks is 'Each task''s head. Only the guard of task_revisions writes it.';
+comment on table tasks is
+    'Each row is a task''s head, which points at its newest revision. Only the guard of '
+    'task_revisions writes it.';
 
 create trigger guard before insert or update on tasks
 when (pg_trigger_depth() = 0) execute function refuse_change('task_head_is_newest_revision');

@@ -43,7 +43,7 @@ comment on table trigger_revisions is
     'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves '
     'the head in triggers.';
 comment on column trigger_revisions.task_revision is
-    'Pinned; written in the same batch as this row.';
+    'The trigger pins this revision of its task, which the same batch wrote.';
 
 create function trigger_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off
@@ -118,11 +118,13 @@ create table triggers (
         check (due_at_ms is null or (due_at_ms > cursor_ms) is true)
 ) with (fillfactor = 50);
 comment on table triggers is
-    'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
-comment on column triggers.fence is 'Advances with each change, which voids what was read before.';
+    'Each row is a trigger''s head. It also holds the trigger''s next due time, so that no trigger '
+    'can lack one.';
+comment on column triggers.fence is
+    'This number advances with each change, which voids a claim that was read before.';
 comment on column triggers.cursor_ms is 'Occurrences up to this instant are settled.';
 comment on column triggers.due_at_ms is
-    'The next occurrence. Null until a scheduler has worked it out.';
+    'This is the next occurrence. It is null until a scheduler has worked it out.';
 
 create index triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
 

@@ -129,8 +129,7 @@ select subject_id, stretching, second_factor from password_revisions as password
 where revision
     = (select max(revision) from password_revisions where subject_id = password.subject_id);
 
--- This view shows on whose word each user's password stands. Whoever set a password can log in and
--- change it, so a change from a session keeps its setter.
+-- This view shows who last set each user's password, not counting changes from a session.
 create view password_setters as
 select password.subject_id, event.subject_id as set_by
 from password_revisions as password cross join audit_events as event using (audit_key)

@@ -34,12 +34,17 @@ begin
     );
 end;
 
+create trigger missed_tasks_keep_their_run
+before update of task_key, run_id, task_revision, due_at_ms on missed_tasks
+begin select raise(abort, 'missed_task_has_missed_a_run'); end;
+
 -- This view has one row: how long a message waits for more, how many tasks it names, and how long
 -- a missed run counts as a problem.
 create view missed_run_limits (pause_ms, most_names, kept_ms) as
 values (5000, 20, 7 * 86400000);
 
--- This view leaves out the missed tasks that have been disabled since, and those of long ago.
+-- This view lists the missed tasks that may run, have not been disabled since, and missed a run in
+-- the last 7 days.
 create view lasting_missed_tasks as
 select missed.*, task.project_id
 from missed_tasks as missed cross join runnable_tasks as task using (task_key)

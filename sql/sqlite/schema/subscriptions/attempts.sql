@@ -58,13 +58,29 @@ end;
 create trigger pull_attempts_update_guard before update on pull_attempts
 begin
     select raise(abort, 'finished_attempt_is_final')
-    where old.finished_at_ms is not null or new.state in ('queued', 'running')
-      and (new.project_id, new.subscription_id, new.state)
-          <> (old.project_id, old.subscription_id, old.state);
+    where old.finished_at_ms is not null
+       or new.state in ('queued', 'running') and new.state <> old.state;
     select raise(abort, 'attempt_commit_is_sha1')
     where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
        or length(cast(new.commit_id as blob)) <> 40;
 end;
+
+create trigger pull_attempts_begin_unfinished after insert on pull_attempts
+when new.state not in ('queued', 'running') or new.commit_id is not null
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+create trigger pull_attempts_follow_their_states after update of state on pull_attempts
+when old.state = 'queued' and new.state not in ('queued', 'cancelled')
+begin select raise(abort, 'attempt_follows_its_states'); end;
+
+create trigger pull_attempts_keep_their_facts
+before update of attempt_id, project_id, subscription_id, node, started_at_ms, audit_key
+on pull_attempts when old.finished_at_ms is null
+begin select raise(abort, 'attempt_keeps_its_facts'); end;
+
+create trigger pull_attempts_delete_guard before delete on pull_attempts
+when old.state = 'running'
+begin select raise(abort, 'running_attempt_is_kept'); end;
 
 create trigger pull_attempts_tell before update of state on pull_attempts
 when new.state = 'waiting' and not exists (

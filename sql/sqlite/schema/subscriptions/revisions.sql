@@ -208,7 +208,7 @@ where not removed and revision = (
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
 
--- This view gives each task's subscription, or null. An adopted task has the one that the panel
+-- This view gives each task its subscription, or null. An adopted task has the one that the panel
 -- gave it.
 create view task_subscriptions as
 select
