@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -46,6 +47,20 @@ def test_the_same_commit_writes_nothing_but_puts_back_a_lost_file(cli, pulled):
     assert (pulled / "b.py").read_text() == script(name="b")
     cli.ok("subscription", "edit", 1, "--blacklist", "^c")
     assert pull(cli)["retired"] == ["acme_daily/c.py"]
+
+
+def test_a_pull_that_ends_leaves_the_log_of_the_next(cli, pulled, monkeypatch):
+    glob, overtaking = Path.glob, []
+
+    def after_another_pull(folder, pattern):
+        if folder.parent.name == "pulls":
+            overtaking.append(cli.spawn("subscription", "pull", 1).communicate()[0])
+        return glob(folder, pattern)
+
+    monkeypatch.setattr(Path, "glob", after_another_pull)
+    pull(cli)
+    assert [each.split(":")[0] for each in overtaking] == ["unchanged"]
+    assert cli.ok("subscription", "log", 1).startswith("unchanged:")
 
 
 def test_the_owners_files_stay_and_the_owners_edits_are_kept_aside(cli, pulled, repository):

@@ -27,10 +27,16 @@ class Credentials(NamedTuple):
         return f"Credentials({self.client_id})"
 
 
-def list_apps(actor: Actor) -> Iterator[App]:
+def list_apps(actor: Actor, name: str | None = None) -> Iterator[App]:
     authorize(actor, "role.read")
-    for row in actor.store.rows("apps_in_use", project_id=actor.project_id):
+    for row in actor.store.rows("apps_in_use", project_id=actor.project_id, name=name):
         yield cast(App, row | {"scopes": list(filter(None, row["scopes"].split(",")))})
+
+
+def find_app(actor: Actor, name: str) -> App:
+    if not (found := list(list_apps(actor, name))):
+        raise Refusal("app_exists")
+    return found[0]
 
 
 def new_credentials() -> Credentials:
@@ -52,10 +58,7 @@ def add_app(
 def reset_app(actor: Actor, name: str, scopes: Iterable[str] | None = None) -> Credentials:
     """Gives an app a new secret, which ends its tokens."""
     authorize(actor, "app.reset", name)
-    found = [app for app in list_apps(actor) if app["name"] == name]
-    if not found:
-        raise Refusal("app_exists")
-    credentials = Credentials(found[0]["client_id"], _random_word(24))
+    credentials = Credentials(find_app(actor, name)["client_id"], _random_word(24))
     _put(actor, "app.reset", name, credentials, scopes)
     return credentials
 

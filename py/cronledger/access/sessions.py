@@ -100,17 +100,15 @@ def in_session(store: Store, token: str) -> Iterator[User]:
 
 def list_sessions(user: User) -> list[Row]:
     """Lists the user's rows of the view live_sessions, each with `is_this_one`."""
-    rows, ours = user.store.rows("own_sessions", subject_id=user.name), digest_of(user.token)
-    return [row | {"is_this_one": row["token_digest"] == ours} for row in rows]
+    asked = {"subject_id": user.name, "token_digest": digest_of(user.token)}
+    return list(user.store.rows("own_sessions", **asked))
 
 
 def end_sessions(user: User, *, this_one: bool) -> None:
     """Ends the current session, or else all the user's other sessions."""
+    asked = {"subject_id": user.name, "token_digest": digest_of(user.token)}
     with user.store.transaction():
-        for session in list_sessions(user):
-            if session["is_this_one"] == this_one:
-                digest = session["token_digest"]
-                user.store.call("end_session", subject_id=user.name, token_digest=digest)
+        user.store.call("end_sessions", this_one=this_one, **asked)
 
 
 def has_second_factor(user: User) -> bool:

@@ -51,9 +51,8 @@ def use_setup_link(
 
     Returns the session's token. `console_url` is taken only if the store has none, and allows it.
     """
-    owner = owner_of_link(
-        store, token
-    )  # before the password is stretched, which anyone may ask for
+    # The link is checked first, since anyone may call this and stretching a password is slow.
+    owner = owner_of_link(store, token)
     check_password(password)
     kdf_params = new_kdf_params()
     secret = derive_keys(password, kdf_params).secret
@@ -69,15 +68,11 @@ def use_setup_link(
         session = log_in(store, owner.subject_id, password, "", origin)
         with in_session(store, session):
             set_settings(owner, settings)
-            if console_url and not _has_console_url(owner):
+            known = store.call("setting", project_id=owner.project_id, name="console-url")
+            if console_url and not known["is_set"]:
                 try:
                     set_settings(owner, {"console-url": console_url})
                 except Refusal as refusal:
                     if refusal.code != "console_url_is_plain":
                         raise
     return session
-
-
-def _has_console_url(owner: Actor) -> bool:
-    rows = owner.store.rows("settings", project_id=owner.project_id)
-    return any(row["name"] == "console-url" and row["is_set"] for row in list(rows))

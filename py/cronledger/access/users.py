@@ -9,7 +9,6 @@ from cronledger.keys.keyring import Keyring
 from cronledger.ledger.checkpoints import add_first_key
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
-from cronledger.store.connect import connect
 from cronledger.store.migrate import create_or_migrate
 from cronledger.store.policy import (
     Actor,
@@ -43,20 +42,6 @@ class BindingRow(TypedDict):
     version: int
 
 
-def set_up(
-    location: str,
-    home: Home,
-    user: str | None,
-    project_id: str,
-    on_creation: Callable[[Actor], None],
-) -> tuple[str, bool]:
-    """Makes the home and the store, and returns who acted and whether the Project is new."""
-    home.create()
-    with connect(location, Role.ADMIN, create=True) as store:
-        actor, is_new = initialise(store, home, user, project_id, on_creation)
-    return actor.subject_id, is_new
-
-
 def initialise(
     store: Store,
     home: Home,
@@ -64,7 +49,7 @@ def initialise(
     project_id: str,
     on_creation: Callable[[Actor], None] | None = None,
 ) -> tuple[Actor, bool]:
-    """Make what is missing of the schema, the first user, the Project and the keys.
+    """Makes what is missing of the schema, the first user, the Project and the keys.
 
     Also says whether the Project is new. `on_creation` runs in the transaction that creates it.
     """

@@ -125,5 +125,5 @@ def bring(
     libraries = add_libraries(actor, found.libraries) if found.libraries else []
     hooks = list(found.hooks_with_code) if with_hooks else []
     if hooks:  # the empty ones too, so that `status` notices when one is filled
-        keep_hooks(actor, secret_store, found.hooks, None)
+        keep_hooks(actor, secret_store, found.hooks)
     return {"settings": settings, "libraries": [each.name for each in libraries], "hooks": hooks}

@@ -37,10 +37,10 @@ COMMANDS = {
     "undo": "ledger.undo",
     "verify": "ledger.verify",
     "backup": "upkeep.backup",
-    "restore": "upkeep.backup",
+    "restore": "upkeep.restore",
     "export": "adoption.export",
-    "init": "access.users",
-    "project": "access.users",
+    "init": "upkeep.init",
+    "project": "access.projects",
     "user": "access.users",
     "role": "access.users",
     "keys": "upkeep.keys",
@@ -50,7 +50,7 @@ COMMANDS = {
 
 
 def _flush_output() -> None:
-    """Left until exit, a failure would be a message of Python's own, and status 120."""
+    """Flushes now, since at exit a failure would give Python's own message and status 120."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -2,13 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.output import Columns, counted, print_list, print_result, time_column
 from cronledger.runs.missed import dismiss_missed, missed_tasks, start_missed
@@ -21,7 +15,6 @@ from cronledger.upkeep.nodes import living_nodes
 @click.argument("names", metavar="[TASK]...", type=NAME, nargs=-1)
 @click.option("--start", is_flag=True, help="Queue one run of each, for `serve` to start.")
 @click.option("--dismiss", is_flag=True, help="Leave them until their next time.")
-@json_option
 @pass_options
 def missed(options: GlobalOptions, names: tuple[str, ...], start: bool, dismiss: bool) -> None:
     """List the tasks that missed a run while `serve` was down, and have not run since."""

@@ -6,13 +6,7 @@ from functools import partial
 import click
 
 from cronledger.cli.channel_prompts import ask_for_channel, ask_for_fields
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
 from cronledger.cli.common.hidden_input import read_hidden
 from cronledger.cli.common.output import (
     Columns,
@@ -43,7 +37,7 @@ def _service(_: click.Context, __: click.Parameter, name: str | None) -> Service
 
 
 def _piped() -> str | None:
-    """None at a terminal."""
+    """Reads the piped text, or returns None at a terminal."""
     if click.get_current_context().args or not sys.stdin:
         raise click.UsageError("Give the key on standard input: arguments are seen by everyone.")
     if sys.stdin.isatty():
@@ -63,7 +57,6 @@ def notify() -> None:
 @_name_argument
 @click.option("--service", metavar="TYPE", callback=_service, help="As `notify services` has it.")
 @click.option("--replace", is_flag=True, help="Give a channel of this name a new address.")
-@json_option
 @pass_options
 def add(options: GlobalOptions, name: str, service: Service | None, replace: bool) -> None:
     """Add a channel. Its service and key are asked for.
@@ -85,7 +78,6 @@ def add(options: GlobalOptions, name: str, service: Service | None, replace: boo
 
 @notify.command(context_settings={"allow_extra_args": True})
 @_name_argument
-@json_option
 @pass_options
 def edit(options: GlobalOptions, name: str) -> None:
     """Change some of a channel's fields. Each is asked for, and a blank keeps it.
@@ -116,7 +108,6 @@ def _edited(setting: Setting | None, piped: str | None) -> addresses.Address | N
 
 
 @notify.command("services")
-@json_option
 @pass_options
 def list_services(options: GlobalOptions) -> None:
     """List the types of channel, and their fields."""
@@ -140,7 +131,6 @@ def list_services(options: GlobalOptions) -> None:
 
 
 @notify.command("list")
-@json_option
 @pass_options
 def list_channels(options: GlobalOptions) -> None:
     """List the channels, and how the last attempt at each went."""
@@ -159,7 +149,6 @@ def list_channels(options: GlobalOptions) -> None:
 
 @notify.command()
 @click.argument("name", type=NAME, required=False, callback=_not_an_address)
-@json_option
 @pass_options
 def test(options: GlobalOptions, name: str | None) -> None:
     """Send a test to a channel, or to each, and wait for the answer. It needs no `serve`."""
@@ -171,7 +160,6 @@ def test(options: GlobalOptions, name: str | None) -> None:
 
 @notify.command()
 @_name_argument
-@json_option
 @pass_options
 def remove(options: GlobalOptions, name: str) -> None:
     """Remove a channel, and give up what is waiting for it."""
@@ -184,7 +172,6 @@ def remove(options: GlobalOptions, name: str) -> None:
 @click.option(
     "--limit", type=click.IntRange(1, 1_000_000), default=50, metavar="N", help="Default: 50."
 )
-@json_option
 @pass_options
 def log(options: GlobalOptions, limit: int) -> None:
     """List the notifications of the last 30 days, the newest first. Never a script's text."""

@@ -11,11 +11,11 @@ from cronledger.cli.common.global_options import (
     NAME,
     GlobalOptions,
     Group,
-    json_option,
     pass_options,
+    pass_options_without_json,
 )
-from cronledger.cli.common.node_context import warn
-from cronledger.cli.common.options import age_in_ms
+from cronledger.cli.common.node_context import plain_context, warn
+from cronledger.cli.common.options import age_in_ms, older_than_option
 from cronledger.cli.common.output import (
     Columns,
     Record,
@@ -35,7 +35,6 @@ from cronledger.runs import queue
 from cronledger.runs.logs import newest_run_id, read_log
 from cronledger.runs.pruning import RunPruning
 from cronledger.runs.search import LogSearch
-from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import with_room
 from cronledger.scripts.libraries.missing import missing_library
 from cronledger.settings.values import project_zone
@@ -107,7 +106,6 @@ def print_runs(found: Iterable[Record], zone: ZoneInfo, *, as_json: bool) -> Non
 )
 @click.option("--since", type=NAME, metavar="WHEN", help="Such as 2h, 7d or '2026-01-17 08:00'.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Default: 30; all with --json.")
-@json_option
 @pass_options
 def list_runs(
     options: GlobalOptions,
@@ -133,7 +131,7 @@ def list_runs(
 @click.argument("run_id", metavar="[RUN]", type=RUN_ID, required=False)
 @click.option("--task", "task_id", type=NAME, metavar="TASK", help="This task's newest run.")
 @click.option("-f", "--follow", is_flag=True, help="Wait for it to start, and read until it ends.")
-@pass_options
+@pass_options_without_json
 def log(options: GlobalOptions, run_id: int | None, task_id: str | None, follow: bool) -> None:
     """Print a run's log, which is on the machine that ran it."""
     if bool(run_id) == bool(task_id):
@@ -145,10 +143,7 @@ def log(options: GlobalOptions, run_id: int | None, task_id: str | None, follow:
         show = log_printer()
         for data in read_log(actor, options.home_folder, run_id, follow=follow):
             show(data)
-        node_context = NodeContext(
-            options.home_folder, options.secret_store, options.scripts_folder
-        )
-        if missing := missing_library(actor, node_context, run_id):
+        if missing := missing_library(actor, plain_context(options), run_id):
             say(library_in_words(missing, "en"), sys.stderr)
 
 
@@ -157,7 +152,6 @@ def log(options: GlobalOptions, run_id: int | None, task_id: str | None, follow:
 @click.option("--task", "task_id", type=NAME, metavar="TASK", help="Only in this task's logs.")
 @click.option("--since", type=NAME, metavar="WHEN", help="Such as 2h, 7d or '2026-01-17 08:00'.")
 @click.option("--until", type=NAME, metavar="WHEN", help="Only runs that started before then.")
-@json_option
 @pass_options
 def search(
     options: GlobalOptions, text: str, task_id: str | None, since: str | None, until: str | None
@@ -183,7 +177,6 @@ def search(
 
 @runs.command()
 @click.argument("run_id", metavar="RUN", type=RUN_ID)
-@json_option
 @pass_options
 def stop(options: GlobalOptions, run_id: int) -> None:
     """Cancel a queued run, or have its node stop a running one."""
@@ -194,14 +187,7 @@ def stop(options: GlobalOptions, run_id: int) -> None:
 
 
 @runs.command()
-@click.option(
-    "--older-than",
-    "age",
-    default="30d",
-    metavar="DURATION",
-    help="Since the run ended. A bare number is seconds. Default: 30d.",
-)
-@json_option
+@older_than_option("the run ended")
 @pass_options
 def prune(options: GlobalOptions, age: str) -> None:
     """Delete finished runs, and their logs on this machine."""

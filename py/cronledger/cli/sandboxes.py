@@ -6,13 +6,7 @@ from typing import Any
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import with_options
 from cronledger.cli.common.output import Columns, Record, print_list, print_result
@@ -30,7 +24,7 @@ _FINDERS = {
 
 def _to_a_holder(command: Callable[..., None]) -> Callable[..., None]:
     return with_options(
-        json_option(pass_options(command)),
+        pass_options(command),
         [
             click.argument("names", metavar="NAME...", type=NAME, nargs=-1, required=True),
             click.option("--subscription", type=NAME, help="Its id, name or alias."),
@@ -84,7 +78,6 @@ def _holder(use: Record) -> str:
 
 @click.command(cls=Command)
 @click.argument("name", type=NAME, required=False)
-@json_option
 @pass_options
 def grants(options: GlobalOptions, name: str | None) -> None:
     """List who has each variable, who has read it, and who asked for it in vain."""
@@ -115,7 +108,7 @@ def path_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def take_paths(given: dict[str, Any]) -> dict[str, str | None]:
-    """Out of a command's options."""
+    """Takes the paths out of a command's options, each with its access."""
     accesses = {"allow": "read", "allow_write": "write", "disallow": None}
     return {path: access for key, access in accesses.items() for path in given.pop(key)}
 
@@ -127,7 +120,7 @@ def open_further(
     paths: dict[str, str | None],
     is_trusted: bool | None = None,
 ) -> bool:
-    """Whether anything was different."""
+    """Opens paths to a sandbox, or trusts it. Returns whether anything was different."""
     secret_store = options.secret_store(actor.store)
     is_changed = bool(paths) and edit.allow_paths(actor, secret_store, holder, paths)
     if is_trusted is not None:

@@ -6,14 +6,7 @@ from pathlib import Path
 import click
 
 from cronledger.access.scopes import code_warning, scopes_in
-from cronledger.cli.common.global_options import (
-    NAME,
-    TEXT,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, TEXT, GlobalOptions, Group, pass_options
 from cronledger.cli.common.hidden_input import read_password
 from cronledger.cli.common.output import Columns, by_column, print_list, print_result, time_column
 from cronledger.cli.common.prompt import is_at_a_terminal
@@ -31,7 +24,6 @@ def setting() -> None:
 
 
 @setting.command("list")
-@json_option
 @pass_options
 def list_settings(options: GlobalOptions) -> None:
     """List every setting, with its value or its default."""
@@ -45,7 +37,6 @@ def list_settings(options: GlobalOptions) -> None:
 @setting.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("name", type=NAME)
 @click.argument("value", type=TEXT)
-@json_option
 @pass_options
 def set_setting(options: GlobalOptions, name: str, value: str) -> None:
     """Give a setting a value, as a new revision.
@@ -66,7 +57,6 @@ def set_setting(options: GlobalOptions, name: str, value: str) -> None:
 
 @setting.command()
 @click.argument("name", type=NAME)
-@json_option
 @pass_options
 def unset(options: GlobalOptions, name: str) -> None:
     """Go back to a setting's default."""
@@ -88,7 +78,6 @@ def _set(options: GlobalOptions, name: str, value: str | None) -> None:
 
 
 @setting.command()
-@json_option
 @pass_options
 def history(options: GlobalOptions) -> None:
     """List who set what, and when."""

@@ -28,7 +28,7 @@ class Undone(NamedTuple):
 
 
 def undo(actor: Actor, event: str | None) -> Undone:
-    """Take back the change that `find_change` finds, whole or not at all."""
+    """Takes back the change that `find_change` finds, whole or not at all."""
     change = find_change(actor, event)
     asked = {"undone_event_id": change["event_id"]}
     operation = "setting.undo" if change["settings"] else "task.undo"

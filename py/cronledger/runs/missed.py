@@ -53,9 +53,8 @@ def _overdue(
     actor: Actor, operation: str, names: Sequence[str], most: int = LAST_RUN_ID
 ) -> list[Row]:
     authorize(actor, operation, named(names))
-    keys = keys_of(actor, names) if names else None
-    found = actor.store.rows("overdue_tasks", project_id=actor.project_id, most=most)
-    return [task for task in found if keys is None or task["task_key"] in keys]
+    asked = {"task_keys_json": canonical_json(keys_of(actor, names)) if names else None}
+    return list(actor.store.rows("overdue_tasks", project_id=actor.project_id, most=most, **asked))
 
 
 def _arguments(tasks: list[Row]) -> Row:

@@ -204,6 +204,13 @@ def _live_runs(actor: Actor, tasks: list[TaskSummary]) -> list[LiveRun]:
     ]
 
 
+def stopping_tasks(actor: Actor, tasks: Sequence[TaskSummary]) -> set[str]:
+    """Returns the ids of those tasks whose live runs have all been told to stop."""
+    ids = {task.key: task.id for task in tasks if task.activity == "running"}
+    found = actor.store.rows("stopping_tasks", task_keys_json=canonical_json([*ids])) if ids else ()
+    return {ids[row["task_key"]] for row in found}
+
+
 def stop_run(actor: Actor, run_id: int) -> Row:
     find_run(actor, run_id)
     perform(actor, "stop_run", operation="run.stop", run_id=run_id)

@@ -42,7 +42,7 @@ def grant_variables(
 def allow_paths(
     actor: Actor, secret_store: SecretStore, holder: str, paths: Mapping[str, str | None]
 ) -> bool:
-    """Each path has `read`, `write`, or None to take it back."""
+    """Opens paths to a sandbox. Each has `read`, `write`, or None to take it back."""
     grants = []
     for path, access in paths.items():
         real = os.path.realpath(os.path.expanduser(path))
@@ -93,7 +93,7 @@ def _row(key: GrantKey, grant: Grant) -> list[object]:
 
 
 def _kept_key(actor: Actor, secret_store: SecretStore) -> GrantKey:
-    """A node writes no secret while the salt of the Envs will do."""
+    """Returns the key for names, and stores it if need be. A node makes do with the Envs' salt."""
     found = grant_key_of(actor, secret_store)
     if found and (found.is_kept or actor.subject_id == NODE):
         return found

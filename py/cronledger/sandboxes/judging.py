@@ -19,10 +19,9 @@ from cronledger.runtime.sandbox.contents import (
 from cronledger.runtime.sandbox.grants import names_to_judge, note_asks, option_for
 from cronledger.sandboxes.edit import Grant, put_grants
 from cronledger.sandboxes.mentions import installed_texts, mentioned, pulled_documents
-from cronledger.sandboxes.read import all_grants, sandboxes_of_subscriptions
+from cronledger.sandboxes.read import all_grants, sandbox_of_subscription
 from cronledger.scripts.hooks import stored_hooks
 from cronledger.store.policy import Actor
-from cronledger.subscriptions.read import heads
 
 
 def judge_grants(
@@ -86,13 +85,13 @@ def _sandboxes(
     if pulling is None:  # a pull judges for itself, once all its files are in place
         names = {place["sandbox"] for place in here if not place["is_being_pulled"]}
     else:
-        own = sandboxes_of_subscriptions(actor).get(pulling)
+        own = sandbox_of_subscription(actor, pulling)
         names = {place["sandbox"] for place in here if place["sandbox"] == own}
     return {name: contents_of_places(places, name) for name in sorted(names)}
 
 
 def _names(actor: Actor, secret_store: SecretStore) -> set[str]:
-    """A disabled row counts, so that it is granted by the time that it is enabled."""
+    """Lists the names to judge. A disabled row counts, so it is granted before it is enabled."""
     envs_ref = actor.store.recall("project_sandboxes", project_id=actor.project_id)["envs_ref"]
     env_names = {row.name or "" for row in secret_store.open(envs_ref).rows}
     hooks = {name: hook.text for name, (_, hook) in stored_hooks(actor, secret_store).items()}
@@ -100,10 +99,9 @@ def _names(actor: Actor, secret_store: SecretStore) -> set[str]:
 
 
 def _documents(actor: Actor, node_context: NodeContext, sandbox: str) -> Iterator[bytes]:
-    sandbox_of = sandboxes_of_subscriptions(actor)
-    for head in heads(actor):
-        if sandbox_of.get(head["subscription_id"]) == sandbox:
-            yield from pulled_documents(node_context.home, head)
+    asked = {"project_id": actor.project_id, "sandbox": sandbox}
+    for head in list(actor.store.rows("subscriptions_of_sandbox", **asked)):
+        yield from pulled_documents(node_context.home, head)
 
 
 def _tell_of_wants(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import TypedDict
 
-from cronledger.access.apps import list_apps
+from cronledger.access.apps import find_app, list_apps
 from cronledger.keys.grant_key import GrantKey
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
@@ -127,9 +127,10 @@ def summary_of(actor: Actor, secret_store: SecretStore, holder: str) -> SandboxS
     )
 
 
-def sandboxes_of_subscriptions(actor: Actor) -> dict[int, str]:
-    rows = actor.store.rows("subscription_sandboxes", project_id=actor.project_id)
-    return {row["subscription_id"]: row["sandbox"] for row in rows}
+def sandbox_of_subscription(actor: Actor, subscription_id: int) -> str:
+    asked = {"project_id": actor.project_id, "subscription_id": subscription_id}
+    found = actor.store.call("subscription_sandbox", **asked)
+    return str(found.get("sandbox", f"subscription/{subscription_id}"))
 
 
 def holder_of_subscription(actor: Actor, name: str | int) -> str:
@@ -142,8 +143,7 @@ def holder_of_subscription(actor: Actor, name: str | int) -> str:
         if refusal.code == "subscription_unknown" and holder in {p["sandbox"] for p in places}:
             return holder
         raise
-    own = f"subscription/{subscription_id}"
-    return sandboxes_of_subscriptions(actor).get(subscription_id, own)
+    return sandbox_of_subscription(actor, subscription_id)
 
 
 def holder_of_task(actor: Actor, name: str) -> str:
@@ -155,10 +155,7 @@ def holder_of_task(actor: Actor, name: str) -> str:
 
 
 def holder_of_app(actor: Actor, name: str) -> str:
-    for app in list_apps(actor):
-        if app["name"] == name:
-            return f"app/{app['client_id']}"
-    raise Refusal("app_exists")
+    return f"app/{find_app(actor, name)['client_id']}"
 
 
 def holder_named(actor: Actor, holder: str) -> str:

@@ -116,7 +116,7 @@ def _make_if_missing(home: Home, project_id: str, scripts: Path) -> None:
 
 
 def _make_own(home: Home, project_id: str) -> Path:
-    """It takes over what the tasks kept while the Project had no scripts folder."""
+    """Makes the home's own data folder, with what the tasks kept while there was none."""
     scripts, former = home.own_scripts_folder(project_id), data_folder(home, project_id, None)
     data, link = scripts.parent, former / "scripts"
     with home.locked():
@@ -144,7 +144,7 @@ def _make_own(home: Home, project_id: str) -> Path:
 
 
 def _move_out(home: Home, project_id: str, account: pwd.struct_passwd) -> None:
-    """No task of --run-as can enter the home. It stays there if one rename cannot move it."""
+    """Moves the data folder out of the home, which --run-as cannot enter, if one rename can."""
     scripts = home.own_scripts_folder(project_id)
     with home.locked():
         if home.scripts_folder(project_id) != scripts or not scripts.is_dir():
@@ -166,7 +166,7 @@ def _move_out(home: Home, project_id: str, account: pwd.struct_passwd) -> None:
 
 
 def _finish_moving_out(home: Home, project_id: str) -> None:
-    """The new place is remembered first, so that this step can follow a kill too."""
+    """Renames the data folder to its remembered place. It also finishes a move that was killed."""
     with home.locked():
         data, scripts = home.own_scripts_folder(project_id).parent, home.scripts_folder(project_id)
         if scripts and data.is_dir() and not scripts.parent.exists():
@@ -175,7 +175,7 @@ def _finish_moving_out(home: Home, project_id: str) -> None:
 
 
 def _open_folder_above(home: Home) -> Path:
-    """The nearest that every user can enter."""
+    """Finds the nearest folder above the home that every user can enter."""
     nearest = Path("/")
     for folder in reversed(home.path.resolve().parents):
         if not folder.stat().st_mode & stat.S_IXOTH:
@@ -185,7 +185,7 @@ def _open_folder_above(home: Home) -> Path:
 
 
 def _hand_over(scripts: Path, account: pwd.struct_passwd) -> None:
-    """The data folder itself stays ours, so that no task can swap a folder in it for a link."""
+    """Gives the user all in the data folder but not the folder, so no task can put a link there."""
     data = os.open(scripts.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         give_folder(data, account.pw_uid, None, spared=[".cronledger"])

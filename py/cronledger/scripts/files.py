@@ -54,11 +54,11 @@ class Scripts:
         return self._folder.read(parts)
 
     def owner(self, parts: Parts) -> int | None:
-        """The subscription whose pulls write this file."""
+        """Returns the id of the subscription whose pulls write this file."""
         return self._row("script_owner", "/".join(parts)).get("subscription_id")
 
     def pulled_place(self, parts: Parts) -> Row:
-        """The folder or single file of a subscription that the path is in, or holds. Or empty."""
+        """Finds the subscription's folder or file that the path is in or holds, or an empty row."""
         return self._row("pulled_place", "/".join(parts))
 
     def write(self, parts: Parts, data: bytes, *, is_exact: bool = False) -> None:
@@ -104,7 +104,7 @@ class Scripts:
         return new_parts
 
     def rename(self, parts: Parts, new_parts: Parts) -> None:
-        """It never replaces a file. So one that is too large to keep may still move."""
+        """Renames a path. It never replaces a file, so one too large to keep may still move."""
         with self.recorder.change(parts):
             self.actor.store.until_committed(self._folder.renaming(parts, new_parts))
             # Outside of its sandbox, the owner's scripts would write through a link in it.
@@ -125,7 +125,7 @@ class Scripts:
                 self._note_removal(each)
 
     def keep(self, parts: Parts) -> None:
-        """Pulls will leave the owner's text. If a pull or a run has replaced it, it comes back."""
+        """Has pulls leave the owner's text, and brings it back if a pull or a run replaced it."""
         path = "/".join(parts)
         with self.recorder.change(parts):
             owner, edit, found = self._pulled_file(parts)
@@ -190,7 +190,7 @@ class Scripts:
             self.recorder.put_edit(path, owner, "kept" if is_kept else "released", digest, upstream)
 
     def _upstream(self, path: str, edit: Row, found: Text | None) -> str | None:
-        """The digest of upstream's text, as the last pull had it, if that is known."""
+        """Returns the digest of upstream's text, as the last pull had it, if that is known."""
         if edit.get("state") not in HELD and found and self._is_pulled(path, found):
             return found.digest
         return edit.get("upstream")
@@ -215,7 +215,7 @@ class Scripts:
         return text
 
     def _files_at(self, parts: Parts) -> Iterator[tuple[Parts, FolderEntry]]:
-        """The file, or those in the folder."""
+        """Yields the file at the path, or all the files below it."""
         entry = self._folder.entry(parts)
         if entry and not entry.is_folder:
             yield parts, entry
@@ -252,7 +252,7 @@ def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
 
 
 def own_paths(actor: Actor, node_context: NodeContext) -> list[Path]:
-    """An owner may have put the home or the store among the scripts."""
+    """Lists the home and the store's files, which an owner may have put among the scripts."""
     if actor.store.is_postgres:
         return [node_context.home.path]
     file = actor.store.call("store_file")["file"]

@@ -111,7 +111,7 @@ def list_hooks(
 
 
 def _on_disk(folder: Path | None, name: str) -> tuple[str | None, bool]:
-    """The file's digest, and whether it has code."""
+    """Returns the file's digest, and whether it has code."""
     try:
         text = hook_files(folder, [name]).get(name) if folder else None
     except (Refusal, OSError):
@@ -135,7 +135,7 @@ def hook_history(actor: Actor) -> Iterator[HookRevision]:
 def show_hook(
     actor: Actor, secret_store: SecretStore, name: str, revision: int | None = None
 ) -> str:
-    """The reading is audited."""
+    """Returns a hook's text. The reading is audited."""
     perform(actor, "begin_secret_change", operation="hook.read", target=name)
     if secret_ref := secret_ref_of(actor, _KIND, name, revision):
         return Hook.from_bytes(secret_store.read(secret_ref)).text
@@ -161,19 +161,19 @@ def set_hooks(
 ) -> Saved:
     """Saves all the hooks or none, with the settings whose lines in config.sh have changed."""
     authorize(actor, "hook.set", named(texts))
-    stored = {name: hook.text for name, (_, hook) in stored_hooks(actor, secret_store).items()}
+    stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     for name, text in texts.items():
-        if text != stored.get(name):
+        if name not in stored or text != stored[name].text:
             require_syntax(name, text)
-    old = stored.get(CONFIG, "")
+    old = stored[CONFIG].text if CONFIG in stored else ""
     settings = _settings_to_set(actor, old, texts.get(CONFIG, old))
     with writing(actor.store):
         if settings:
             set_settings(actor, settings, secret_store=secret_store)
-        changed = keep_hooks(
-            actor, secret_store, texts, config_folder, accept_downloads=accept_downloads, seen=seen
-        )
-    return Saved(changed, list(settings))
+        changed = _differing(stored, texts, config_folder, accept_downloads=accept_downloads)
+        if changed:
+            put_secrets(actor, secret_store, "hook.set", _KIND, changed, seen)
+    return Saved(list(changed), list(settings))
 
 
 def _settings_to_set(actor: Actor, old: str, new: str) -> dict[str, str | None]:
@@ -186,18 +186,22 @@ def _settings_to_set(actor: Actor, old: str, new: str) -> dict[str, str | None]:
     return settings
 
 
-def keep_hooks(
-    actor: Actor,
-    secret_store: SecretStore,
+def keep_hooks(actor: Actor, secret_store: SecretStore, texts: Mapping[str, str]) -> None:
+    """Saves a panel's hooks as it ran them: with no syntax check, and no change of a setting."""
+    authorize(actor, "hook.set", named(texts))
+    stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
+    if changed := _differing(stored, texts, None, accept_downloads=False):
+        put_secrets(actor, secret_store, "hook.set", _KIND, changed)
+
+
+def _differing(
+    stored: Mapping[str, Hook],
     texts: Mapping[str, str],
     config_folder: Path | None,
     *,
-    accept_downloads: bool = False,
-    seen: Mapping[str, int] | None = None,
-) -> list[str]:
-    """Saves hooks with no syntax check, as a panel ran them. Returns the changed names."""
-    authorize(actor, "hook.set", named(texts))
-    stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
+    accept_downloads: bool,
+) -> dict[str, bytes]:
+    """Returns the hooks that differ from the stored ones, in the form that the store keeps."""
     changed = {}
     for name, text in texts.items():
         file_digest, _ = _on_disk(config_folder, name)
@@ -206,13 +210,11 @@ def keep_hooks(
             if not accept_downloads and downloads_and_runs(text):
                 raise Refusal("hook_downloads_and_runs", name=name)
             changed[name] = hook.to_bytes()
-    if changed:
-        put_secrets(actor, secret_store, "hook.set", _KIND, changed, seen)
-    return list(changed)
+    return changed
 
 
 def remove_hook(actor: Actor, secret_store: SecretStore, name: str) -> int:
-    """Returns the revision that it had, which can still be shown."""
+    """Removes a hook. Returns the revision that it had, which can still be shown."""
     authorize(actor, "hook.remove", name)
     revisions = hook_revisions(actor)
     if name not in revisions:

@@ -17,7 +17,7 @@ HELD = ("kept", "outdated")  # the states of an edit that pulls leave alone
 
 
 class Text(NamedTuple):
-    """One that is among the Project's texts."""
+    """A script's text that the Project keeps, named by its digest."""
 
     digest: str
     size: int
@@ -25,7 +25,7 @@ class Text(NamedTuple):
 
 
 def file_change(actor: Actor, operation: str, parts: Parts) -> AbstractContextManager[Row]:
-    """The block runs if it is allowed. If it fails, no event is kept."""
+    """Audits a change of a file, and runs the block if it is allowed. A failure keeps no event."""
     path = "/".join(parts).encode()[-_AUDITED_BYTES:].decode(errors="ignore")
     return performing(actor, "record_file_change", operation=operation, path=path)
 
@@ -97,7 +97,7 @@ class Recorder:
             self._actor.store.after_commit(lambda: mark.touch(0o600))
 
     def _folders_of_ours(self, kept: Path) -> Iterator[Path]:
-        """A folder names no Project, but ends with its pull's number, as that pull's log begins.
+        """Yields this Project's folders in kept/, known by the pull's number that ends each name.
 
         Any other goes to the first Project, whose admins can read the home anyway.
         """

@@ -16,7 +16,7 @@ class Texts:
         self._unsynced: set[Path] = set()
 
     def add(self, data: bytes) -> str:
-        """Returns its digest. It needs no draft: no version names it until it has been synced."""
+        """Stores a text and returns its digest. No version names it until it has been synced."""
         digest = blob_id(data)
         if self.read(digest) is None:
             self.create()

@@ -41,7 +41,7 @@ class Edit(TypedDict):
 def history(
     scripts: Scripts, parts: Parts, before: int | None = None, most: int = _ALL
 ) -> list[Version]:
-    """The newest first."""
+    """Lists a script's versions, newest first."""
     if not parts:
         raise Refusal("path_invalid")
     before = min(before or _ALL, _ALL)
@@ -89,7 +89,7 @@ def restore(scripts: Scripts, parts: Parts, version: int) -> bool:
 
 
 def version_before(scripts: Scripts, parts: Parts) -> int:
-    """The newest whose text is not the file's."""
+    """Finds the newest version whose text is not the file's."""
     for each in history(scripts, parts):
         if each["digest"] and not each["is_current"]:
             return each["version"]
@@ -97,7 +97,7 @@ def version_before(scripts: Scripts, parts: Parts) -> int:
 
 
 def differences(scripts: Scripts, parts: Parts, old: int, new: int | None) -> list[str]:
-    """The lines of a unified diff. With no `new`, up to the file."""
+    """Returns the lines of a unified diff. With no `new`, it compares with the file."""
     path = "/".join(parts)
     before, after = (text_of(scripts, parts, each) or b"" for each in (old, new))
     names = f"{path}@{old}", f"{path}@{new}" if new else path

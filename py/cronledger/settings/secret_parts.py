@@ -61,7 +61,7 @@ def keep_secret(actor: Actor, secret_store: SecretStore, event: Row, name: str, 
 
 
 def whole_value(actor: Actor, secret_store: SecretStore, name: str) -> str:
-    """A URL with its login, or the key itself. Empty if it is not set. Never show it."""
+    """Returns a URL with its login, or the key itself, or "" if it is not set. Never show it."""
     row = actor.store.call("setting", project_id=actor.project_id, name=name)
     secret = _secret_of(actor, secret_store, row)
     return secret if row["kind"] == "key" else with_login(row["value"] or "", secret)

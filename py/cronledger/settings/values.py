@@ -46,7 +46,7 @@ class SettingRevision(TypedDict):
 
 
 def zone_of(store: Store, project_id: str) -> ZoneInfo:
-    """UTC for a Project that is not there, or a name from raw SQL that is no zone."""
+    """Returns a Project's zone, or UTC if the Project is missing or raw SQL stored no zone."""
     found = store.recall("project_timezone", project_id=project_id)
     return timezone_or_utc(found.get("timezone", "UTC"))
 
@@ -76,9 +76,11 @@ def list_settings(actor: Actor) -> list[Setting]:
     ]
 
 
-def setting_history(actor: Actor) -> Iterator[SettingRevision]:
+def setting_history(actor: Actor, newest: int | None = None) -> Iterator[SettingRevision]:
+    """Lists every revision, oldest first, or else that many of the newest, newest first."""
     authorize(actor, "task.read")
-    for row in actor.store.rows("setting_history", project_id=actor.project_id):
+    asked = {"direction": -1 if newest else 1, "most": newest or 2**31 - 1}
+    for row in actor.store.rows("setting_history", project_id=actor.project_id, **asked):
         yield {
             "name": row["name"],
             "value": _shown(row),
@@ -142,7 +144,7 @@ def _changes(
 
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
-    """Each refusal says which setting it is about, so that a form can mark that field."""
+    """Names the setting in each refusal of the block, so that a form can mark that field."""
     try:
         yield
     except Refusal as refusal:
@@ -214,7 +216,7 @@ def _stored(name: str, kind: str, text: str) -> str | None:
 
 
 def _retention_ms(text: str) -> int:
-    """A bare number is days, as in the panel."""
+    """Parses a retention. A bare number is days, as in the panel."""
     days = re.fullmatch(r"([0-9.]+) *(?:d|days?|天)?", text, re.IGNORECASE)
     if (ms := parse_duration_ms(f"{days[1]}d" if days else text)) < _HOUR_MS:
         raise PhrasedError("retention_too_short")

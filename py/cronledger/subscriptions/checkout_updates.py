@@ -102,7 +102,7 @@ class PulledCheckout:
 
 
 def bring_up_checkouts(actor: Actor, node_context: NodeContext, say: Say) -> bool:
-    """Writes those that are behind, with no new commit and no hook. True if all could be."""
+    """Writes the checkouts that are behind, with no fetch or hook. Says whether all could be."""
     for checkout, row in _to_bring_up(actor, node_context).items():
         try:
             _bring_up(actor, node_context, checkout, row, say)
@@ -149,8 +149,7 @@ def _bring_up(
 
 def remove_checkouts(actor: Actor, node_context: NodeContext, before: Iterable[Row]) -> None:
     """Empties the checkouts that no subscription has now. Files that no pull wrote stay."""
-    places = actor.store.rows("subscription_sandboxes", project_id=actor.project_id)
-    kept = {*(row["place"] for row in places), *_due(actor)}
+    kept = {row["place"] for row in actor.store.rows("places_in_use", project_id=actor.project_id)}
     root = node_context.checkout_root(actor.project_id)
     for row in before:
         if not (row["place"] in kept or row["is_removed"]):

@@ -92,7 +92,7 @@ class CheckoutWriter(ExitStack):
         self._sync()
 
     def install(self) -> None:
-        """It looks again, so that what was written in the meantime counts.
+        """Puts the drafts in place. It looks again, so that what was written meanwhile counts.
 
         With no draft before it, it empties the checkout of all that pulls have put there.
         """
@@ -201,7 +201,7 @@ class CheckoutWriter(ExitStack):
                         os.fchmod(file, 0o755 if is_program else 0o644)
 
     def _set_aside(self, path: str, digest: str) -> None:
-        """The same content is kept once."""
+        """Moves a file out of a pull's way. The same content is kept once."""
         *way, name = path.split("/")
         stem = os.fsdecode(os.fsencode(name)[:220])
         kept = f"{stem}~{digest[-10:] or format(time.time_ns(), 'x')}"
@@ -264,7 +264,7 @@ def _takes_lock(descriptor: int) -> bool:
 
 
 def _prune(folder: int, stem: str) -> None:
-    """A script may rewrite a file at each run, and a panel may clone anew each day."""
+    """Deletes old set-aside copies of a file, which a script may rewrite at each run."""
     names = (name for name in os.listdir(folder) if name.rpartition("~")[0] == stem)
     kept = sorted((os.lstat(name, dir_fd=folder).st_ctime, name) for name in names)
     for kept_at, name in kept[:-_MOST_ASIDE]:

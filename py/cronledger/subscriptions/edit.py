@@ -86,7 +86,7 @@ def add_subscription(actor: Actor, secret_store: SecretStore, edit: Subscription
 
 
 def _default_alias(actor: Actor, spec: Row) -> str:
-    """Files of one name from two URLs are told apart. The same again is for the store to refuse."""
+    """Makes an alias from the place, and numbers it if another URL's file has that name."""
     alias = place_of(spec)
     if spec["kind"] == FILE_KIND:
         specs = [json.loads(head["spec_json"]) for head in heads(actor)]
@@ -101,7 +101,7 @@ def _is_of_ql(spec: Row) -> bool:
 
 
 def _former(actor: Actor, spec: Row) -> Row | None:
-    """A removed one of the same source comes back, since the tasks there are its own for good."""
+    """Finds a removed subscription of the same source. It comes back, since it owns the tasks."""
     for gone in list(actor.store.rows("removed_subscriptions", project_id=actor.project_id)):
         with suppress(Refusal):  # an adopted one may have had no folder
             is_ours = actor.subject_id != NODE or _is_of_ql(gone)
@@ -146,13 +146,13 @@ def switch(
 def pin(
     actor: Actor, secret_store: SecretStore, head: Row, commit: str | None, *, is_held: bool
 ) -> None:
-    """The next pull takes this commit: once if it is approved, and always if it is held."""
+    """Has the next pull take this commit: once if it is approved, and always if it is held."""
     options = {"pinned_commit": commit, "is_held": is_held}
     edit_subscription(actor, secret_store, head, SubscriptionEdit({}, options, {}))
 
 
 def remove_subscription(actor: Actor, head: Row, *, with_tasks: bool) -> int:
-    """Returns how many tasks were archived."""
+    """Removes a subscription, and returns how many tasks were archived."""
     authorize(actor, "subscription.remove", str(head["subscription_id"]))
     store, archived = actor.store, []
     keys = [task["task_key"] for task in store.rows("subscription_task_keys", **key_of(head))]
@@ -165,7 +165,7 @@ def remove_subscription(actor: Actor, head: Row, *, with_tasks: bool) -> int:
 
 
 def request_pulls(actor: Actor, operation: str, ids: Sequence[int]) -> None:
-    """subscription.start queues them for `serve`, and subscription.stop stops them."""
+    """Queues pulls for `serve` with subscription.start, or stops them with subscription.stop."""
     perform(actor, "request_pulls", operation=operation, ids_json=json.dumps(ids))
 
 
@@ -177,14 +177,14 @@ def keep_source(
 
 
 def place_of(spec: Mapping[str, Any]) -> str:
-    """The folder of a repository, or the name of a single file, as the panel has them."""
+    """Returns the folder of a repository, or the name of a single file, as the panel has them."""
     if spec["kind"] == FILE_KIND:
         return file_name_of(spec["url"] or "")
     return folder_of(spec["url"] or "", spec["branch"])
 
 
 def source_key_of(spec: Mapping[str, Any]) -> str:
-    """Repositories with one folder are one source. Single files are so only with one URL."""
+    """Returns what identifies a source: a repository's folder, or a single file's URL."""
     return without_credentials(spec["url"] or "") if spec["kind"] == FILE_KIND else place_of(spec)
 
 

@@ -101,7 +101,7 @@ class FileInstaller:
             self._left_by_edits = set(moved)
 
     def install(self, going: Iterable[str]) -> None:
-        """It looks again under the store's lock, so that a save in the meantime counts."""
+        """Puts the drafts in place. It looks again under the lock, so a save meanwhile counts."""
         going = self._once_pulled(going)
         if not (self.stale or going):
             return
@@ -144,7 +144,7 @@ class FileInstaller:
         self.kept_aside = decided.kept_aside
 
     def _give_to_the_owner_of(self, folder: int, draft: str) -> None:
-        """A sandbox has a user id of its own, and may change its own files."""
+        """Gives a draft to its folder's owner, since a sandbox may change its own files."""
         if os.geteuid() == 0:
             found = os.fstat(folder)
             os.chown(draft, found.st_uid, found.st_gid, dir_fd=self._drafts, follow_symlinks=False)
@@ -205,7 +205,7 @@ class FileInstaller:
 
 
 def _by_folder(paths: Iterable[str]) -> dict[tuple[str, ...], list[tuple[str, str]]]:
-    """Each file's name, with its path."""
+    """Maps each folder to the names and paths of its files."""
     grouped = defaultdict(list)
     for path in paths:
         *parts, name = path.split("/")
@@ -215,7 +215,7 @@ def _by_folder(paths: Iterable[str]) -> dict[tuple[str, ...], list[tuple[str, st
 
 @contextmanager
 def _naming(path: str) -> Iterator[None]:
-    """A link or a folder in a file's way."""
+    """Turns the error of a link or a folder in a file's way into a refusal that names the path."""
     try:
         yield
     except (NotADirectoryError, IsADirectoryError):

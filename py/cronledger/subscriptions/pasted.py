@@ -81,7 +81,7 @@ def _with(line: _Line, given: SubscriptionEdit) -> _Line:
 
 
 def _read(text: str, *, is_file: bool) -> list[_Line]:
-    """A line that comes twice counts once."""
+    """Reads the pasted lines. A line that comes twice counts once."""
     commands, lines = list(pasted_lines(text)), list[_Line]()
     if not commands:
         raise Refusal("ql_line_unknown", cause=Phrase("ql_only_comments"))
@@ -127,7 +127,7 @@ def _ql_commands(number: int | None, command: str) -> Iterator[_Line]:
 
 
 def _commands_in(text: str) -> list[list[str]]:
-    """A field of one line has no line breaks, so `ql repo` itself begins a command too."""
+    """Splits a line into commands. `ql repo` begins one too, since a paste may lose its breaks."""
     commands: list[list[str]] = [[]]
     for word in _WORD.finditer(text):
         if _OPERATOR.fullmatch(word[0]) or _QL.match(text, word.start()):

@@ -7,7 +7,7 @@ from cronledger.store.base import Row
 
 
 def repository_path(home: Home, head: Row) -> Path:
-    """The time tells it from a subscription of the same id in another store."""
+    """Returns the clone's path. Its time tells it from that of the same id in another store."""
     name = "repos/{project_id}/{subscription_id}-{added_at_ms}"
     return home.path.absolute() / name.format_map(head)
 

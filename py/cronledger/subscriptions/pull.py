@@ -10,7 +10,7 @@ from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.node.node_files import living_node, note_store
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
-from cronledger.store.base import Row
+from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize
 from cronledger.subscriptions.paths import pull_log_path
 from cronledger.subscriptions.pull_attempt import Attempt
@@ -72,19 +72,23 @@ def pull(
             with store.transaction():
                 store.call("finish_pull", node=node, **ending)
             has_ended = True
-            kept = {
-                pull_log_path(node_context.home, each).stem
-                for each in store.rows("pull_attempts", **key)
-            }
-            for path in list(pull_log_path(node_context.home, attempt).parent.glob("[0-9]*")):
-                if path.stem not in kept:
-                    path.unlink(missing_ok=True)
+            _remove_logs_of_pruned_attempts(node_context.home, store, attempt)
+
+
+def _remove_logs_of_pruned_attempts(home: Home, store: Store, attempt: Row) -> None:
+    # The files are listed first, or the log of a pull that begins meanwhile would be deleted.
+    paths = list(pull_log_path(home, attempt).parent.glob("[0-9]*"))
+    attempts = store.rows("started_attempts", **key_of(attempt))
+    kept = {pull_log_path(home, each).stem for each in attempts}
+    for path in paths:
+        if path.stem not in kept:
+            path.unlink(missing_ok=True)
 
 
 def pull_for_line(
     actor: Actor, node_context: NodeContext, fields: Mapping[str, str], show: Callable[[str], None]
 ) -> None:
-    """Lines for one repository often have one schedule, so each waits for its turn."""
+    """Pulls for a `ql` line. It waits its turn, since one repository's lines often run at once."""
     deadline = time.monotonic() + _TURN_SECONDS
     subscription_id = None
     while True:
@@ -103,7 +107,7 @@ def pull_for_line(
 def _logging(
     home: Home, attempt: Row, show: Callable[[str], None]
 ) -> Iterator[Callable[[str], None]]:
-    """A refusal goes into the log, and is then for the caller to show."""
+    """Yields a function that logs and shows a line. A refusal is logged, and raised again."""
     try:
         with open_log(pull_log_path(home, attempt)) as log:
 

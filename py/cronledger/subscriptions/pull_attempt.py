@@ -81,7 +81,7 @@ class Attempt:
         if commit:
             # By the files as they were, so that a new commit gains nothing by mentioning more.
             self._judge_grants(has_new_files=False)
-            place = self.actor.store.call("subscription_place", **key_of(head))["place"]
+            place = self.actor.store.call("subscription_sandbox", **key_of(head))["place"]
             lines = filter_lines(self.actor, head)
             deps = Folder(data_folder(home, self.actor.project_id, scripts.path) / "deps")
             plan = plan_of(commit, place, lines, repository, scripts, deps, programs)
@@ -138,7 +138,7 @@ class Attempt:
     def _commits(
         self, repository: Repository, source: Remote, spec: Row, programs: Programs
     ) -> tuple[str | None, str | None]:
-        """The one to install, and the one that must wait."""
+        """Returns the commit to install, and the commit that must wait."""
         head, is_file = self.head, spec["kind"] == FILE_KIND
         check_url(source.url, is_file=is_file)
         check_branch(spec["branch"])
@@ -204,7 +204,7 @@ class Attempt:
             actor.store.call("seal_change_set", event_id=event["event_id"])
 
     def _can_do_without_scripts(self, plan: Plan, source: Remote) -> bool:
-        """Some are pulled for their helper files, or for a checkout that a line or a hook uses."""
+        """Says whether a pull may find no script, as one for helper files or a checkout may."""
         head = self.head
         if plan.has_dependences or source.after or (head["alias"] or "").startswith(QL_ALIAS):
             return True
@@ -224,7 +224,7 @@ class Attempt:
 
 @contextmanager
 def _saying_why_none_is_found(plan: Plan) -> Iterator[None]:
-    """The store knows only that none was found."""
+    """Adds to the store's refusal which filter matched nothing."""
     try:
         yield
     except Refusal as refusal:

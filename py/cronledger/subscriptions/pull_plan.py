@@ -50,7 +50,7 @@ class Plan:
         return digest("pull", json.dumps(facts))
 
     def mend_line_ends(self, repository: Repository) -> None:
-        """Shell scripts and programs are wanted as they can run."""
+        """Plans shell scripts and programs without CRLF, so that they can run."""
         paths_of = defaultdict(list)
         for path, file in self.files.items():
             if path not in self.local and (file.is_program or path.endswith(SHELL_SUFFIXES)):
@@ -81,7 +81,7 @@ class Plan:
                     self.headers[path] = read_header(data, self.file_name, reads_name_label=False)
 
     def find_renames(self, repository: Repository, source: Remote, earlier: str | None) -> None:
-        """git's guesses. The store has other signs too, so it can do without the earlier commit."""
+        """Notes the renames that git finds. The store has other signs, if git cannot tell."""
         if not (self.folder and earlier and earlier != self.commit):
             return
         with suppress(Refusal):
@@ -113,7 +113,7 @@ def plan_of(
     deps: Folder,
     programs: Programs,
 ) -> Plan:
-    """`lines` are the subscription's spec, and then the filters of its other `ql` lines."""
+    """Plans a commit. `lines` are the spec, and then the filters of the other `ql` lines."""
     if lines[0]["kind"] == FILE_KIND:
         (entry,) = repository.entries(commit)
         return Plan(commit, "", {place: Wanted(entry.blob)}, [place], file_name=place_of(lines[0]))

@@ -48,10 +48,8 @@ def end_dead_pulls(actor: Actor, home: Home) -> None:
 
 
 def started_attempts(actor: Actor, head: Row) -> list[Row]:
-    """The newest first."""
-    return [
-        each for each in actor.store.rows("pull_attempts", **key_of(head)) if each["started_at_ms"]
-    ]
+    """Lists the attempts that have started, newest first."""
+    return list(actor.store.rows("started_attempts", **key_of(head)))
 
 
 def log_of(home: Home, attempt: Row) -> str:

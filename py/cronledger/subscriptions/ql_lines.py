@@ -58,7 +58,7 @@ def _subscription_of_line(actor: Actor, fields: Mapping[str, str]) -> Row | None
 
 
 def panel_place_of(fields: Mapping[str, str]) -> str:
-    """The folder or file among the scripts into which the panel pulls this line."""
+    """Returns the folder or file among the scripts into which the panel pulls this line."""
     return ("raw_" if fields["ql"] == "raw" else "") + place_of(_spec_of(fields))
 
 
@@ -77,7 +77,7 @@ def filter_lines(actor: Actor, head: Row) -> list[Row]:
 
 
 def _other_lines(actor: Actor, head: Row) -> list[Row]:
-    """The filters of the other lines that still pull into this subscription's folder."""
+    """Lists the filters of the other lines that still pull into this subscription's folder."""
     used = list(actor.store.rows("ql_filters", **key_of(head)))
     if len(used) < 2:
         return []

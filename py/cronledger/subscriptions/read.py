@@ -15,6 +15,7 @@ from cronledger.subscriptions.fetch.source import Remote
 from cronledger.subscriptions.given_schedules import GivenSchedules, given_by_pulls
 
 FILE_KIND = "file"
+_SWITCHES = ("adds_tasks", "archives_tasks", "gives_default_schedule", "review", "held")
 
 
 class Subscription(TypedDict):
@@ -58,39 +59,19 @@ class Pull(GivenSchedules):
     restored: int
 
 
-def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
+def list_subscriptions(actor: Actor, subscription_id: int | None = None) -> Iterator[Subscription]:
     authorize(actor, "subscription.read")
-    counted = actor.store.rows("subscription_task_counts", project_id=actor.project_id)
-    counts = {row["subscription_id"]: (row["tasks"], row["live_tasks"]) for row in counted}
-    for head in heads(actor):
-        spec = json.loads(head["spec_json"])
-        tasks, live_tasks = counts.get(head["subscription_id"], (0, 0))
-        yield cast(
-            Subscription,
-            {
-                "id": head["subscription_id"],
-                **spec,
-                "tasks": tasks,
-                "live_tasks": live_tasks,
-                "pulling": bool(head["is_pulled"] and spec["enabled"] and spec["schedule"]),
-                "adds_tasks": switch_of(head, "adds_tasks"),
-                "archives_tasks": switch_of(head, "archives_tasks"),
-                "gives_default_schedule": bool(head["gives_default_schedule"]),
-                "review": bool(head["needs_review"]),
-                "held": bool(head["is_held"]),
-                "commit": head["commit_id"],
-                "scripts": head["script_count"],
-                "pulled_at_ms": head["pulled_at_ms"],
-                "waiting_commit": head["waiting_commit"],
-                "activity": head["activity"],
-                "last_state": head["last_state"],
-                "last_error": head["last_error"],
-            },
-        )
+    asked = {"project_id": actor.project_id, "subscription_id": subscription_id}
+    for row in actor.store.rows("subscription_summaries", **asked):
+        spec = json.loads(row.pop("spec_json"))
+        row |= {column: switch_of(row, column) for column in _SWITCHES}
+        row["pulling"] = bool(row["pulling"] and spec["enabled"] and spec["schedule"])
+        yield cast(Subscription, {"id": row["id"], **spec, **row})
 
 
 def show_subscription(actor: Actor, subscription_id: int) -> Subscription:
-    return next(each for each in list_subscriptions(actor) if each["id"] == subscription_id)
+    (found,) = list_subscriptions(actor, subscription_id)
+    return found
 
 
 def heads(actor: Actor) -> list[Row]:
@@ -125,7 +106,7 @@ def switch_of(head: Row, column: str) -> bool | None:
 
 
 def source_of(head: Row, secret_store: SecretStore) -> Remote:
-    """If the URL has since been changed to another host, no credential goes there."""
+    """Returns the source with its credentials, or without them if the URL has another host now."""
     kept = (
         Remote.from_bytes(secret_store.read(head["secret_ref"])) if head["secret_ref"] else Remote()
     )
@@ -137,10 +118,10 @@ def source_to_fetch(actor: Actor, head: Row, secret_store: SecretStore) -> Remot
     return source_of(head, secret_store).with_defaults(partial(whole_value, actor, secret_store))
 
 
-def pull_history(actor: Actor, head: Row) -> Iterator[Pull]:
-    """The newest first."""
+def pull_history(actor: Actor, head: Row, most: int = 2**31 - 1) -> Iterator[Pull]:
+    """Lists the pulls that changed something, newest first."""
     given = given_by_pulls(actor, key_of(head))
-    for row in actor.store.rows("pull_history", **key_of(head)):
+    for row in actor.store.rows("pull_history", most=most, **key_of(head)):
         yield cast(Pull, {**row, **given[row["pull"]]})
 
 

@@ -100,7 +100,7 @@ class Replacing:
         return True
 
     def follow(self, moves: Sequence[Row]) -> dict[str, str]:
-        """Each edit goes where its file does. Returns the new path of each that is kept."""
+        """Moves each edit with its file. Returns the new path of each that is kept."""
         moved = {}
         for path, edit in self._edits.items():
             steps = list(_steps_of(path, moves))
@@ -160,7 +160,7 @@ class Replacing:
 
 
 def _steps_of(path: str, moves: Sequence[Row]) -> Iterator[tuple[str, bool]]:
-    """Each new path, and whether another subscription stays at the one before it."""
+    """Yields each new path, and whether another subscription stays at the one before it."""
     for move in moves:
         old = move["old_path"]
         if path == old or (move["is_folder"] and path.startswith(f"{old}/")):
@@ -174,7 +174,7 @@ def edits_by_path(actor: Actor) -> dict[str, Row]:
 
 
 def pulled_among(actor: Actor, digests: Mapping[str, str]) -> set[str]:
-    """The paths at which a pull has once put that text."""
+    """Returns the paths at which a pull has once put that text."""
     if not digests:
         return set()
     asked = {"project_id": actor.project_id, "files_json": json.dumps([*digests.items()])}

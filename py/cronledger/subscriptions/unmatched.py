@@ -19,7 +19,7 @@ def note_unmatched(home: Home, attempt: Row, unmatched: Sequence[Unmatched]) -> 
 
 
 def unmatched_filters(actor: Actor, home: Home, attempt: Row) -> list[Unmatched]:
-    """They name the repository's files, as the log does."""
+    """Reads an attempt's unmatched filters. They name files, so only a log's reader gets them."""
     path = _path(home, attempt)
     if not (may(actor, "log.read") and path.exists()):
         return []

@@ -138,7 +138,7 @@ def planned_triggers(
     *,
     first_timezone: str | None = None,
 ) -> Triggers:
-    """Ask the store for the task's triggers, with its defaults filled in and the rest turned off.
+    """Asks the store for the task's triggers, with its defaults filled in and the rest turned off.
 
     With nothing wanted, the schedules stay. `first_timezone` is for a task that never had a zone.
     """
@@ -184,34 +184,7 @@ def _id_for(name: str) -> str:
 
 
 def _changed(actor: Actor, task_id: str, before: Definition, changes: Changes) -> Definition:
-    labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
-    if changes.listed_labels is not None:
-        labels = with_listed_labels(labels, changes.listed_labels)
-    labels = with_sequels(actor, labels, changes.retries, changes.retry_delay, changes.follows)
-    if changes.command is not None:
-        labels.pop(BARE_COMMAND_LABEL, None)
-        labels.pop(DROPPED_WORDS_LABEL, None)
-        if changes.keeps_bare_command and not is_task_line(changes.command.strip()):
-            labels[BARE_COMMAND_LABEL] = "true"
-    if changes.fail_on:
-        labels[FAIL_ON_LABEL] = checked_pattern(changes.fail_on)
-    elif changes.fail_on is not None:
-        labels.pop(FAIL_ON_LABEL, None)
-    if changes.pinned:
-        labels[PINNED_LABEL] = "true"
-    elif changes.pinned is False:
-        labels.pop(PINNED_LABEL, None)
-    if changes.notify:
-        labels.pop(NO_NOTIFY_LABEL, None)
-    elif changes.notify is False:
-        labels[NO_NOTIFY_LABEL] = "true"
-
-    if sandbox := sandbox_of_caller(actor):
-        labels[SANDBOX_LABEL] = sandbox
-    elif changes.sandbox is False:
-        labels[SANDBOX_LABEL] = "none"
-    elif changes.sandbox and labels.get(SANDBOX_LABEL, "none") == "none":
-        labels[SANDBOX_LABEL] = "own"
+    labels = _changed_labels(actor, before.labels, changes)
     zone = timezone_named(changes.timezone).key if changes.timezone else None
     triggers, misfire = before.triggers, changes.misfire_policy
     if changes.schedules or zone or misfire:
@@ -240,6 +213,38 @@ def _changed(actor: Actor, task_id: str, before: Definition, changes: Changes) -
         _spec(before.spec, changes),
         triggers,
     )
+
+
+def _changed_labels(actor: Actor, before: Labels, changes: Changes) -> Labels:
+    labels = relabelled(before, changes.labels) if changes.labels else dict(before)
+    if changes.listed_labels is not None:
+        labels = with_listed_labels(labels, changes.listed_labels)
+    labels = with_sequels(actor, labels, changes.retries, changes.retry_delay, changes.follows)
+    if changes.command is not None:
+        labels.pop(BARE_COMMAND_LABEL, None)
+        labels.pop(DROPPED_WORDS_LABEL, None)
+        if changes.keeps_bare_command and not is_task_line(changes.command.strip()):
+            labels[BARE_COMMAND_LABEL] = "true"
+    if changes.fail_on:
+        labels[FAIL_ON_LABEL] = checked_pattern(changes.fail_on)
+    elif changes.fail_on is not None:
+        labels.pop(FAIL_ON_LABEL, None)
+    if changes.pinned:
+        labels[PINNED_LABEL] = "true"
+    elif changes.pinned is False:
+        labels.pop(PINNED_LABEL, None)
+    if changes.notify:
+        labels.pop(NO_NOTIFY_LABEL, None)
+    elif changes.notify is False:
+        labels[NO_NOTIFY_LABEL] = "true"
+
+    if sandbox := sandbox_of_caller(actor):
+        labels[SANDBOX_LABEL] = sandbox
+    elif changes.sandbox is False:
+        labels[SANDBOX_LABEL] = "none"
+    elif changes.sandbox and labels.get(SANDBOX_LABEL, "none") == "none":
+        labels[SANDBOX_LABEL] = "own"
+    return labels
 
 
 def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from cronledger.ledger.actors import RunAct, run_act
 from cronledger.settings.values import project_pattern
-from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.tasks.edit import definition_of
 from cronledger.tasks.history import revisions_of
@@ -119,7 +118,7 @@ def show_task(actor: Actor, name: str) -> Task:
         "project_fail_on": project_pattern(actor),
         "command": task.command,
         "spec": json.loads(task.spec_json),
-        "triggers": list(map(_trigger, triggers)),
+        "triggers": [cast(Trigger, row | {"enabled": bool(row["enabled"])}) for row in triggers],
         "misfire": definition_of(head, triggers).misfire,
         "dead_schedules": task.dead_schedules(actor.store.now_ms()),
         "retries": sequels.retries,
@@ -147,21 +146,6 @@ def _heading(task: TaskSummary) -> TaskHeading:
         "content_digest": task.content_digest,
         "timezone": task.timezone,
         "follows": task.followed_id,
-    }
-
-
-def _trigger(trigger: Row) -> Trigger:
-    return {
-        "id": trigger["trigger_id"],
-        "enabled": bool(trigger["enabled"]),
-        "kind": trigger["kind"],
-        "expression": trigger["expression"],
-        "timezone": trigger["timezone"],
-        "misfire_policy": trigger["misfire_policy"],
-        "revision": trigger["revision"],
-        "task_revision": trigger["task_revision"],
-        "mutation_id": trigger["mutation_id"],
-        "content_digest": trigger["content_digest"],
     }
 
 

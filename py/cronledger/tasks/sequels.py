@@ -32,9 +32,8 @@ def sequels_of(actor: Actor, task: TaskSummary) -> Sequels:
 
 def stranded_followers(actor: Actor) -> list[str]:
     """Lists the handles of the enabled tasks that follow an archived one."""
-    asked = {"project_id": actor.project_id, "has_a_node": True}
-    found = actor.store.rows("project_problems", **asked)
-    return [each["subject"] for each in found if each["problem"] == "followed_task_archived"]
+    found = actor.store.rows("stranded_followers", project_id=actor.project_id)
+    return [row["handle"] for row in found]
 
 
 def with_sequels(

@@ -96,7 +96,7 @@ def back_up(
 
 @contextmanager
 def recording(store: Store, audit_key: int) -> Iterator[Callable[[str, int | None], None]]:
-    """The block reports the state in which it ends. A failure is recorded for it."""
+    """Yields a function that records how a backup ended. A failure of the block is recorded too."""
 
     def report(state: str, left_out: int | None, error: str | None = None) -> None:
         with store.transaction():
@@ -203,7 +203,7 @@ def _pack(
 
 
 def _snapshot(store_path: Path, home: Home, audit_key: int) -> BinaryIO:
-    """It has lost its name on return. In it this backup is made, as it is once it is restored."""
+    """Opens a nameless copy of the store, in which this backup is recorded as made."""
     with snapshot_of(store_path, home.path) as path:
         with SqliteStore(path) as copy:
             copy.call("leave_no_journal")
@@ -263,7 +263,7 @@ def lost_secrets(secret_store: SecretStore) -> Iterator[Refusal]:
 
 @contextmanager
 def _between_pulls(store: Store) -> Iterator[Callable[[], None]]:
-    """A pull commits its tasks first, and then renames its files."""
+    """Waits for running pulls, and yields a check that no other has begun since."""
     deadline = time.monotonic() + _PULL_WAIT_SECONDS
     while (before := store.call("pull_mark"))["running"]:
         if time.monotonic() > deadline:

@@ -35,7 +35,7 @@ def remove_older(store: Store, newest: Path, keep: int) -> list[str]:
 
 
 def _prefix_of(store: Store) -> str:
-    """Stores may share a folder. After `db copy` only the engine tells the two apart."""
+    """Returns how this store's dated files begin. The engine tells a store from its `db copy`."""
     return f"cronledger-{store.engine}-{store.call('backup_state')['store_tag']}-"
 
 
@@ -46,7 +46,7 @@ def require_folder(folder: Path) -> None:
 
 @contextmanager
 def new_backup_file(path: Path) -> Iterator[BinaryIO]:
-    """It has no name until it is whole, so a kill leaves nothing.
+    """Yields a new file that has no name until it is whole, so that a kill leaves nothing.
 
     A disk that cannot do that, as a USB stick's, gets a draft, which the next backup clears away.
     """
@@ -78,7 +78,7 @@ def new_backup_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def _remove_dead_drafts(folder: Path) -> None:
-    """A living backup keeps its draft locked. Another's draft is known by its first bytes."""
+    """Deletes the drafts of backups that were killed. A living backup keeps its draft locked."""
     for path in folder.glob(f"{DRAFT_PREFIX}*"):
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

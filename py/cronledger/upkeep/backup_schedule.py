@@ -108,7 +108,7 @@ def set_schedule(
 
 
 def end_schedule(actor: Actor, home: Home) -> None:
-    """The backups stay."""
+    """Turns the schedule off. The backups stay."""
     authorize_in_store(actor, "backup.schedule")
     before = actor.store.recall("backup_state")
     if before["schedule"]:

@@ -5,7 +5,7 @@ from cronledger.store.readiness import writing
 
 
 def discard_batches(actor: Actor) -> list[str]:
-    """Returns their event ids. On PostgreSQL there are none, since they cannot commit."""
+    """Discards the unsealed batches, and returns their ids. On PostgreSQL none can commit."""
     store = actor.store
     authorize(actor, "batch.discard")
     if store.is_postgres:

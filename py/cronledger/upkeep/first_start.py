@@ -108,16 +108,17 @@ def stage_of(setup: Setup) -> Stage | None:
 
 
 def has_had_a_store(home: Home) -> bool:
-    """A setup that was killed before its commit leaves neither of these keyrings."""
+    """Says whether the home has a keyring. A setup that was killed before its commit left none."""
     return home.is_set_up or (home.path / "keyrings/secret.json").exists()
 
 
 def set_up(setup: Setup) -> tuple[str, bool, Path]:
     """Makes what is missing. Returns who acted, whether the Project is new, and its scripts."""
-    subject_id, is_new = users.set_up(
-        setup.location, setup.home, setup.user, setup.project_id, give_usual_libraries
-    )
-    return subject_id, is_new, set_up_data_folder(setup.home, setup.project_id, setup.scripts)
+    home, project_id = setup.home, setup.project_id
+    home.create()
+    with connect(setup.location, Role.ADMIN, create=True) as store:
+        actor, is_new = users.initialise(store, home, setup.user, project_id, give_usual_libraries)
+    return actor.subject_id, is_new, set_up_data_folder(home, project_id, setup.scripts)
 
 
 def finish_setting_up(setup: Setup) -> None:
@@ -132,6 +133,6 @@ def finish_setting_up(setup: Setup) -> None:
 
 
 def new_link(setup: Setup) -> str:
-    """The token of a link for whoever `serve` acts as, who must own the new store."""
+    """Issues a setup link for whoever `serve` acts as, who must own the new store."""
     with connect(setup.location, Role.ADMIN) as store:
         return issue_setup_link(Actor(store, authenticate(store, setup.home, setup.user), ""))

@@ -66,7 +66,7 @@ def retire(
     *,
     destroy: bool = False,
 ) -> str:
-    """Says whose key it was. Before a secret key goes, `ask` may raise a refusal.
+    """Retires a key, and returns its keyring's name. For a secret key, `ask` may first refuse.
 
     No home can know of every copy of a store, so the key stays in its file unless it is destroyed.
     """
@@ -85,7 +85,7 @@ def retire(
 
 
 def reinstate(home: Home, key_id: str) -> str:
-    """Says whose key it is. It needs no store, since the store may need it."""
+    """Reinstates a key, and returns its keyring's name. It opens no store, which may need it."""
     purpose = _purpose_of(home, key_id)
     Keyring(home, purpose).set_retired(key_id, is_retired=False)
     return purpose
@@ -97,5 +97,5 @@ def _purpose_of(home: Home, key_id: str) -> str:
 
 
 def _has_secret_keyring(home: Home) -> bool:
-    """There is none until the first secret."""
+    """Says whether the secret keyring exists, as it does from the first secret on."""
     return home.keyring_file(SECRET).exists()

@@ -26,6 +26,6 @@ def missing_libraries(actor: Actor, home: Home, scripts: Path | None) -> list[st
 
 
 def cause_of_failed_order(code: str) -> Phrase:
-    """The store keeps only the code."""
+    """Words a failed installation, of which the store keeps only the code."""
     key = f"order_{code}"
     return Phrase(key) if key in _CAUSES else Phrase("order_failed")

@@ -27,7 +27,7 @@ def steps_taken(actor: Actor) -> Steps:
 
 
 def panel_to_adopt(actor: Actor, node_context: NodeContext) -> Path | None:
-    """The data folder, if a panel lies in it and the Project has adopted none."""
+    """Returns the data folder, if a panel lies in it and the Project has adopted none."""
     data = panel_beside(node_context.scripts_of(actor.project_id))
     if not data or known_panels(node_context.home, actor.project_id, None):
         return None

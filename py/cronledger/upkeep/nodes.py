@@ -34,5 +34,5 @@ def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
 
 def notifications_wait(actor: Actor, home: Home) -> bool:
     """Says whether notifications are queued with no node to send them."""
-    channels = list(actor.store.rows("channels", project_id=actor.project_id))
-    return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
+    is_queued = actor.store.call("any_queued_notification", project_id=actor.project_id)
+    return bool(is_queued) and not living_nodes(actor, home)

@@ -62,7 +62,7 @@ class Packing:
         self._archive.addfile(member, file)
 
     def add_folder(self, name: str, path: Path, rules: Rules | None = None) -> int:
-        """Returns how many files it has. No link inside it is followed.
+        """Adds a folder, and returns how many files it has. No link inside it is followed.
 
         With no rules it is a folder of our own, which is taken whole or not at all.
         """
@@ -119,7 +119,7 @@ class Packing:
             os.close(found)
 
     def _open(self, parts: Parts, folder: int) -> int | tarfile.TarInfo | None:
-        """A file's or a folder's descriptor, or a link's member."""
+        """Returns a file's or a folder's descriptor, a link's member, or None to skip it."""
         path, status = self._top.joinpath(*parts), os.lstat(parts[-1], dir_fd=folder)
         if _identity(status) in self._skipped or (self._rules and self._rules.skips(parts, status)):
             return None
@@ -134,7 +134,7 @@ class Packing:
         return None  # a socket or a pipe holds nothing
 
     def _is_wanted(self, path: Path, file: int, folder: int) -> bool:
-        """An earlier backup is not, or each would be twice the last."""
+        """Says whether to pack a file. An earlier backup is left out, or each would double."""
         status = os.fstat(file)
         if self._rules is None:
             return True
@@ -152,7 +152,7 @@ class Packing:
         return False
 
     def _portable(self, link: Path, target: str) -> str:
-        """A link to a place inside the folder will lead there under any other path too."""
+        """Returns a link's target, made relative if it lies inside the folder."""
         real = Path(os.path.normpath(link.parent / target))
         with suppress(OSError, RecursionError):  # a chain that is changing, or has no end
             real = Path(os.path.realpath(link.parent / target))
@@ -163,7 +163,7 @@ class Packing:
         return os.path.relpath(real, link.parent) if os.path.isabs(target) else target
 
     def _add_changing_file(self, member: tarfile.TarInfo, descriptor: int) -> None:
-        """tar needs the size first. A file that keeps growing is taken as far as it had come."""
+        """Adds a file as far as it had grown. It is copied first, since tar needs its size."""
         rest = os.fstat(descriptor).st_size
         with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(self._private)) as copy:
             while piece := os.read(descriptor, min(rest, _PIECE_BYTES)):
@@ -185,7 +185,7 @@ def _member(name: str, status: os.stat_result, kind: bytes) -> tarfile.TarInfo:
 
 @cache
 def _name_of_user(user_id: int) -> str:
-    """A sandbox's has none. It is given its files again when it starts."""
+    """Returns a user's name, or "" for a sandbox's id, which gets its files back when it starts."""
     try:
         return pwd.getpwuid(user_id).pw_name
     except KeyError:

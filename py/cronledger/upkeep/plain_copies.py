@@ -25,7 +25,7 @@ def remember_panel(home: Home, project_id: str, database: Path) -> None:
 
 
 def known_panels(home: Home, project_id: str, scripts: Path | None) -> list[Path]:
-    """The databases and archives that were adopted, and the database beside the scripts."""
+    """Lists the databases and archives that were adopted, and the database beside the scripts."""
     paths = [Path(path) for path in _remembered(home).get(project_id, [])]
     data = data_folder_of(scripts) if scripts else None
     files = [data / "db" / name for name in (DATABASE, CACHE)] if data else []
@@ -35,7 +35,7 @@ def known_panels(home: Home, project_id: str, scripts: Path | None) -> list[Path
 
 
 def panel_beside(scripts: Path | None) -> Path | None:
-    """The data folder around the scripts, if a panel's database lies in it."""
+    """Returns the data folder around the scripts, if a panel's database lies in it."""
     data = data_folder_of(scripts) if scripts else None
     return data if data and has_content(data / "db" / DATABASE) else None
 

@@ -29,7 +29,7 @@ from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
-from cronledger.subscriptions.read import head_named
+from cronledger.subscriptions.read import head_named, heads
 from cronledger.tasks.read import list_tasks
 from cronledger.tasks.selection import Selection
 from cronledger.upkeep.backup_schedule import backup_status
@@ -160,7 +160,7 @@ def lost_checkpoints(actor: Actor, home: Home) -> Iterator[Problem]:
 
 
 def _tasks_that_never_start(actor: Actor) -> Iterator[Problem]:
-    """SQL cannot judge every date, nor which zones this machine knows."""
+    """Reports the schedules that never fire. SQL cannot judge every date, or this host's zones."""
     now = actor.store.now_ms() // 1000
     for each in actor.store.rows("unplanned_triggers", project_id=actor.project_id):
         if next_instant_ms(each["expression"], each["timezone"], now) is None:
@@ -169,7 +169,7 @@ def _tasks_that_never_start(actor: Actor) -> Iterator[Problem]:
 
 def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
     """Reports each subscription that is on, and whose schedule cannot be read."""
-    for head in actor.store.recall_rows("subscription_overview", project_id=actor.project_id):
+    for head in heads(actor):
         spec = json.loads(head["spec_json"])
         if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
             try:
@@ -228,7 +228,7 @@ def _problems_of_sandboxes(actor: Actor, node_context: NodeContext) -> Iterator[
 
 
 def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
-    """The home's, and that of a SQLite store which is elsewhere. A read-only one cannot fill."""
+    """Reports a nearly full disk under the home or a SQLite store, unless it is read-only."""
     folders = [home.path]
     if isinstance(actor.store, SqliteStore) and actor.store.path:
         folders.insert(0, actor.store.path.resolve().parent)

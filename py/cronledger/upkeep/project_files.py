@@ -67,7 +67,7 @@ def _is_no_data(parts: Parts, _: os.stat_result) -> bool:
 
 
 def pack_sandboxes(packing: Packing, name: str, path: Path, scripts: Path | None) -> None:
-    """Each has room of its own, so that none can crowd out another."""
+    """Packs each sandbox under its own size limit, so that none can crowd out another."""
     base, above = Folder(Path(os.path.realpath(path.parent.parent))), list(path.parts[-2:])
     rules = Rules(partial(_is_made_anew, scripts), SANDBOX_BYTES, names_links=False)
     for project in _folders_in(packing, base, above):
@@ -99,7 +99,7 @@ def _or_name_it(packing: Packing, path: Path, take: Callable[[], object]) -> Non
 
 
 def _is_made_anew(scripts: Path | None, parts: Parts, status: os.stat_result) -> bool:
-    """The temporary folders, and the copy of a script that the sandbox has not changed since."""
+    """Says whether a sandbox's path is temporary, or an unchanged copy of a script."""
     if tuple(parts) in _TEMPORARY:
         return True
     if scripts and tuple(parts[:3]) == SCRIPTS_IN_A_SANDBOX and stat.S_ISREG(status.st_mode):

@@ -210,7 +210,7 @@ class _Folders:
         return self._outside[part.root]
 
     def keep(self, scripts: dict[str, Path], data: dict[str, Path]) -> None:
-        """The store comes last, so that it is never there without the rest."""
+        """Puts the drafts in place. The store comes last, so it is never there without the rest."""
         draft = Home(self._home.drafted(PurePosixPath()))
         for project_id, folder in scripts.items():
             draft.remember_scripts(project_id, Home(self._home.folder).as_remembered(folder))

@@ -41,13 +41,13 @@ def phrase_for(found: Probed) -> Phrase:
 
 def sandbox_status(actor: Actor, node_context: NodeContext) -> SandboxStatus:
     found = probe_for(actor, node_context)
-    places = actor.store.rows("sandbox_places", project_id=actor.project_id)
+    trusted = actor.store.rows("trusted_sandboxes", project_id=actor.project_id)
     return SandboxStatus(
         holds=found["holds"],
         layers=found["layers"],
         gaps=found["gaps"],
         message=str(phrase_for(found)),
-        trusted=sorted({place["sandbox"] for place in places if place["is_trusted"]}),
+        trusted=[row["sandbox"] for row in trusted],
     )
 
 

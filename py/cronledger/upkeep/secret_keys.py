@@ -14,7 +14,7 @@ from cronledger.store.policy import Actor, authorize
 
 
 def rotate(actor: Actor, secret_store: SecretStore) -> tuple[Key, list[str]]:
-    """Add a key, and append a version under it in each Project that the actor may manage."""
+    """Adds a key, and appends a version under it in each Project that the actor may manage."""
     authorize(actor, "env.rotate")
     store, question = actor.store, {"subject_id": actor.subject_id, "operation": "env.rotate"}
     with_envs = {line["project_id"] for line in store.rows("environments")}
@@ -35,7 +35,7 @@ def rotate(actor: Actor, secret_store: SecretStore) -> tuple[Key, list[str]]:
 def require_unneeded(
     actor: Actor, secret_store: SecretStore, key_id: str, gone_stores: Collection[str] = ()
 ) -> None:
-    """Give the key up for this store, and refuse unless the home's other stores have done so."""
+    """Gives the key up for this store, and refuses unless the home's other stores have done so."""
     authorize(actor, "env.rotate")
     if secret_store.keyring.active().key_id == key_id:
         raise Refusal("key_is_active", key_id=key_id)
@@ -58,7 +58,7 @@ def require_unneeded(
 
 
 def _keys_of(secret_store: SecretStore, secret_ref: str) -> set[str | None]:
-    """Its own key, and those of the versions that it is built on."""
+    """Returns the ids of a version's key, and of the keys of the versions that it is built on."""
     refs = [parsed_ref(secret_ref)]
     if refs[0].name == SECRET_NAME and not secret_store.is_external:
         refs = secret_store.read_through(secret_ref)

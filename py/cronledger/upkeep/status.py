@@ -45,7 +45,7 @@ class ProjectStatus(TypedDict):
 
 
 def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
-    """A task that fails is listed, and is no problem of the scheduler's."""
+    """Gathers what `status` shows. A failing task is listed, and does not count as a problem."""
     authorize(actor, "task.read")
     store, project = actor.store, {"project_id": actor.project_id}
     nodes = living_nodes(actor, node_context.home)

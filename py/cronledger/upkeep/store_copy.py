@@ -36,7 +36,7 @@ class CopyResult(TypedDict):
 
 
 def require_owner(actor: Actor) -> None:
-    """A copy takes as much away as a backup. The source is only read, so no refusal is audited."""
+    """Requires the right to back up. The source is only read, so a refusal is not audited."""
     if not is_allowed_anywhere(actor, "store.backup"):
         raise Refusal("owner_required", operation="store.copy", subject_id=actor.subject_id)
 
@@ -50,7 +50,7 @@ def copy_store(
     *,
     dry_run: bool = False,
 ) -> CopyResult:
-    """The source is only read. A dry run does all but write the secrets, and is rolled back."""
+    """Copies the store. A dry run does all but write the secrets, and is rolled back."""
     with writing(target, keep=not dry_run):
         with source.snapshot():
             require_ready(source)
@@ -86,7 +86,7 @@ def copy_store(
 def _logins(
     source: SqliteStore, target: "PostgresStore", chosen: Mapping[str, str]
 ) -> dict[str, str]:
-    """The first user becomes the login that copies. Any other keeps its name unless told."""
+    """Maps users to logins. By default the first gets the copying login, and others their names."""
     users = [row["subject_id"] for row in source.rows("users_to_map")]
     logins = {user: chosen.get(user, user) for user in users}
     logins[users[0]] = chosen.get(users[0], target.call("login")["subject_id"])
@@ -94,7 +94,7 @@ def _logins(
 
 
 def _new_names(logins: Mapping[str, str]) -> dict[str, str]:
-    """A refused event may bear a login's name from when that was no user's. It is set apart."""
+    """Maps old names to new. A refused stranger who bore a login's name is renamed too."""
     names = {login: f"{login}/unknown" for login in logins.values()} | dict(logins)
     return {old: new for old, new in names.items() if old != new}
 

@@ -57,7 +57,7 @@ class Unpacking:
         return self._draft / name
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo, name: PurePosixPath) -> None:
-        """A folder, a file or a symbolic link. Links are made last, so that none is followed."""
+        """Drafts a folder, a file or a link. Links are made last, so that none is followed."""
         path = self.drafted(name)
         self._make_parents(path)
         if member.isdir() and not name.parts:
@@ -82,7 +82,7 @@ class Unpacking:
                 parent.chmod(0o755)
 
     def _give_mode(self, path: Path, member: tarfile.TarInfo, least: int) -> None:
-        """Root also gives it back to its user, such as that of --run-as, if it knows the name."""
+        """Sets a path's mode. Root also gives it back to its user, if it knows the name."""
         path.chmod(member.mode & (0o777 if self._is_ours else 0o755) | least)
         if self._is_ours and os.geteuid() == 0 and member.uname not in ("", "root"):
             with suppress(KeyError, PermissionError):  # or the disk knows no owners
@@ -90,7 +90,7 @@ class Unpacking:
                 os.chown(path, user.pw_uid, user.pw_gid)
 
     def add_file(self, source: Path, name: PurePosixPath) -> None:
-        """A file or a link, as it is on the disk."""
+        """Drafts a file or a link, as it is on the disk."""
         self._make_parents(path := self.drafted(name))
         shutil.copy2(source, path, follow_symlinks=False)
 
@@ -119,7 +119,7 @@ class Unpacking:
         return [str(link.relative_to(self._draft)) for link in outward]
 
     def keep(self, last: str = "") -> None:
-        """The file named `last` arrives after all the others."""
+        """Moves the draft into the folder. The file named `last` arrives after all the others."""
         os.sync()  # once, and not for each of thousands of small files
         if self._merges:
             self.differing = list(merge(self._draft, Folder(self.folder)))

@@ -87,17 +87,21 @@ select present_token(:token);
 select subject_id from live_sessions where token_digest = :token_digest;
 
 -- name: own_sessions
-select * from live_sessions order by issued_at_ms desc;
+select *, token_digest = :token_digest as is_this_one from live_sessions order by issued_at_ms desc;
 
--- name: end_session
-select end_session(:token_digest);
+-- name: end_sessions
+-- Ends this session, or else all the user's other sessions.
+select end_session(token_digest) from live_sessions
+where (token_digest = :token_digest) = :this_one;
 
 -- name: own_permissions
 select project_id, operation from allowed_operations() order by project_id;
 
 -- name: apps_in_use
+-- A null name is any.
 select name, client_id, scopes, token_days, revised_by, revised_at_ms, token_issued_at_ms
-from app_overview where project_id = :project_id and not is_removed order by name;
+from app_overview
+where project_id = :project_id and not is_removed and name = coalesce(:name, name) order by name;
 
 -- name: apps
 -- With those that were removed.

@@ -44,6 +44,9 @@ from notification_log where project_id = :project_id order by notification_id de
 select name, created_by, created_at_ms, queued, tried_at_ms, error from channel_overview
 where project_id = :project_id order by name;
 
+-- name: any_queued_notification
+select 1 as found from channel_overview where project_id = :project_id and queued > 0 limit 1;
+
 -- name: lent_channels
 -- The adopted one first, since a script was written for the panel's one channel.
 select secret_ref, may_redirect from lent_channels

@@ -111,8 +111,11 @@ select * from start_tasks(
 );
 
 -- name: overdue_tasks
+-- Null keys are any.
 select task_key, task_id, handle, name, due_at_ms from overdue_task_overview
-where project_id = :project_id order by due_at_ms, task_key limit :most;
+where project_id = :project_id
+  and (:task_keys_json::jsonb is null or :task_keys_json::jsonb @> to_jsonb(task_key))
+order by due_at_ms, task_key limit :most;
 
 -- name: start_missed_tasks
 select * from start_missed_tasks(
@@ -138,6 +141,14 @@ where finished_at_ms is null and task_key = any (
     array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
 )
 order by run_id;
+
+-- name: stopping_tasks
+-- Those of these tasks whose live runs have all been told to stop.
+select task_key from run_history
+where finished_at_ms is null and task_key = any (
+    array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
+)
+group by task_key having bool_and(stop_requested);
 
 -- name: clock_fault
 select behind_ms from own_clock_fault;

@@ -9,9 +9,17 @@ select distinct project_id from sandbox_overview order by project_id;
 -- name: sandbox_places
 select * from sandbox_overview where project_id = :project_id order by place;
 
--- name: subscription_sandboxes
-select subscription_id, sandbox, place from subscription_sandboxes
-where project_id = :project_id order by subscription_id;
+-- name: trusted_sandboxes
+select distinct sandbox collate "C" as sandbox from sandbox_overview
+where project_id = :project_id and is_trusted order by 1;
+
+-- name: subscriptions_of_sandbox
+select * from subscription_overview
+where project_id = :project_id and subscription_id in (
+    select subscription_id from subscription_sandboxes
+    where project_id = :project_id and sandbox = :sandbox
+)
+order by subscription_id;
 
 -- name: task_sandbox
 select sandbox from current_task_sandboxes where task_key = :task_key;

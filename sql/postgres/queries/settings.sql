@@ -5,14 +5,15 @@ select name, kind, value, is_set, revision, meaning, secret_name
 from own_settings where project_id = :project_id order by name;
 
 -- name: setting
-select name, kind, value, secret_name from own_settings
+select name, kind, value, is_set, secret_name from own_settings
 where project_id = :project_id and name = :name;
 
 -- name: setting_history
+-- A direction of -1 puts the newest first.
 select name, kind, value, revision, created_by, created_at_ms, secret_name
 from setting_history
 join (select name, kind from own_settings where project_id = :project_id) as known using (name)
-where project_id = :project_id order by created_at_ms, name, revision;
+where project_id = :project_id order by created_at_ms * :direction, name, revision limit :most;
 
 -- name: node_limits
 -- What the Projects ask of a node whose flags say nothing.

@@ -101,10 +101,15 @@ insert into open_session values (:token_digest, :address, :browser, :code_step);
 select subject_id from live_sessions where token_digest = :token_digest;
 
 -- name: own_sessions
-select * from live_sessions where subject_id = :subject_id order by issued_at_ms desc;
+select *, token_digest = :token_digest as is_this_one from live_sessions
+where subject_id = :subject_id order by issued_at_ms desc;
 
--- name: end_session
-delete from tokens where token_digest = :token_digest and subject_id = :subject_id;
+-- name: end_sessions
+-- Ends this session, or else all the user's other sessions.
+delete from tokens where token_digest in (
+    select token_digest from live_sessions
+    where subject_id = :subject_id and (token_digest = :token_digest) = :this_one
+);
 
 -- name: own_permissions
 select project_id, operation from policy_decisions
@@ -112,8 +117,10 @@ where subject_id = :subject_id and outcome = 'allowed' and project_id is not nul
 order by project_id;
 
 -- name: apps_in_use
+-- A null name is any.
 select name, client_id, scopes, token_days, revised_by, revised_at_ms, token_issued_at_ms
-from app_overview where project_id = :project_id and not is_removed order by name;
+from app_overview
+where project_id = :project_id and not is_removed and name = coalesce(:name, name) order by name;
 
 -- name: apps
 -- With those that were removed.

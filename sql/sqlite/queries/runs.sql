@@ -193,8 +193,11 @@ insert into start_tasks values (:event_id, :subject_id, :project_id, :target, :t
 select * from audit_events where event_id = :event_id;
 
 -- name: overdue_tasks
+-- Null keys are any.
 select task_key, task_id, handle, name, due_at_ms from overdue_task_overview
-where project_id = :project_id order by due_at_ms, task_key limit :most;
+where project_id = :project_id
+  and (:task_keys_json is null or task_key in (select value from json_each(:task_keys_json)))
+order by due_at_ms, task_key limit :most;
 
 -- name: start_missed_tasks
 insert into start_missed_tasks values (:event_id, :subject_id, :project_id, :target, :task_keys_json);
@@ -212,6 +215,12 @@ select * from audit_events where event_id = :event_id;
 select run_id, task_key, state, node, audit_key from runs indexed by live_runs
 where finished_at_ms is null and task_key in (select value from json_each(:task_keys_json))
 order by run_id;
+
+-- name: stopping_tasks
+-- Those of these tasks whose live runs have all been told to stop.
+select task_key from runs indexed by live_runs
+where finished_at_ms is null and task_key in (select value from json_each(:task_keys_json))
+group by task_key having min(stop_requested);
 
 -- name: clock_fault
 select behind_ms from clock_fault;

@@ -3,9 +3,20 @@
 -- name: subscription_overview
 select * from subscription_overview where project_id = :project_id order by subscription_id;
 
--- name: subscription_task_counts
-select subscription_id, count(*) as tasks, count(*) filter (where not archived) as live_tasks
-from subscription_members where project_id = :project_id group by subscription_id;
+-- name: subscription_summaries
+-- The columns have the names and the order of the commands' JSON. A null id is any.
+select
+    subscription_id as id, spec_json, coalesce(tasks, 0) as tasks,
+    coalesce(live_tasks, 0) as live_tasks, is_pulled as pulling, adds_tasks, archives_tasks,
+    gives_default_schedule, needs_review as review, is_held as held, commit_id as "commit",
+    script_count as scripts, pulled_at_ms, waiting_commit, activity, last_state, last_error
+from subscription_overview left join (
+    select subscription_id, count(*) as tasks, count(*) filter (where not archived) as live_tasks
+    from subscription_members where project_id = :project_id group by subscription_id
+) as counted using (subscription_id)
+where project_id = :project_id
+  and subscription_id = coalesce(cast(:subscription_id as bigint), subscription_id)
+order by subscription_id;
 
 -- name: subscription_task_keys
 select task_key from subscription_members
@@ -24,8 +35,9 @@ select * from pull_schedules;
 -- name: pull_schedule
 select * from pull_schedules where project_id = :project_id and subscription_id = :subscription_id;
 
--- name: pull_attempts
-select * from attempt_history where project_id = :project_id and subscription_id = :subscription_id
+-- name: started_attempts
+select * from attempt_history
+where project_id = :project_id and subscription_id = :subscription_id and started_at_ms is not null
 order by attempt_id desc;
 
 -- name: attempt_to_stop
@@ -36,7 +48,7 @@ select
     pull_no as pull, commit_id as "commit", pulled_by, pulled_at_ms, script_count as scripts, added,
     retired, restored
 from pull_history where project_id = :project_id and subscription_id = :subscription_id
-order by pull_no desc;
+order by pull_no desc limit :most;
 
 -- name: pulled_commits
 select commit_id from pull_history where project_id = :project_id and subscription_id = :subscription_id
@@ -67,12 +79,17 @@ select * from pull_move_history
 where project_id = :project_id and subscription_id = :subscription_id and is_pending
 order by pull_no, is_folder desc, old_path;
 
--- name: subscription_place
-select place from subscription_sandboxes
+-- name: subscription_sandbox
+select sandbox, place from subscription_sandboxes
 where project_id = :project_id and subscription_id = :subscription_id;
 
 -- name: checkouts
 select * from checkouts where project_id = :project_id order by place;
+
+-- name: places_in_use
+select place from subscription_sandboxes where project_id = :project_id
+union
+select place from checkouts where project_id = :project_id and not is_removed;
 
 -- name: running_attempts
 select * from attempt_history where state = 'running';
@@ -112,7 +129,7 @@ select distinct path from pulled_file_history
 where project_id = :project_id and path in (select value from json_each(:paths_json));
 
 -- name: files_pulled_by_it_alone
-select path, digest from pulled_file_history
+select distinct path from pulled_file_history
 where project_id = :project_id and subscription_id = :subscription_id and path not in (
     select path
     from pulled_file_history join subscription_overview using (project_id, subscription_id)

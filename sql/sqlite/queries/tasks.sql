@@ -94,7 +94,10 @@ from page cross join task_overview using (task_key) order by place;
 select * from current_tasks where project_id = :project_id and task_key = :task_key;
 
 -- name: task_triggers
-select * from current_triggers where task_key = :task_key order by trigger_no;
+select
+    trigger_id as id, enabled, kind, expression, timezone, misfire_policy, revision, task_revision,
+    mutation_id, content_digest
+from current_triggers where task_key = :task_key order by trigger_no;
 
 -- name: task_history
 select * from task_history where project_id = :project_id and task_id = :task_id order by revision;
@@ -305,3 +308,7 @@ order by number;
 
 -- name: task_sequels
 select retries, retry_delay_ms, followers_json from task_sequels where task_key = :task_key;
+
+-- name: stranded_followers
+select subject as handle from project_problems
+where project_id = :project_id and problem = 'followed_task_archived';

@@ -13,13 +13,7 @@ from cronledger.access.token_files import (
     remove_with_files,
     reset_with_files,
 )
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
 from cronledger.cli.common.node_context import provided_scripts
 from cronledger.cli.common.output import Columns, print_list, print_result, time_column
 from cronledger.model.errors.refusal import Refusal
@@ -65,7 +59,6 @@ def app() -> None:
     is_flag=True,
     help="Put a token in auth.json, token.json and keyv.sqlite, for your own old scripts.",
 )
-@json_option
 @pass_options
 def add(
     options: GlobalOptions,
@@ -94,7 +87,6 @@ def add(
 
 
 @app.command("list")
-@json_option
 @pass_options
 def list_apps(options: GlobalOptions) -> None:
     """List the apps, and when each last got a token."""
@@ -113,7 +105,6 @@ def list_apps(options: GlobalOptions) -> None:
 @app.command()
 @_name_argument
 @_scope_option(help="They replace those that it has.")
-@json_option
 @pass_options
 def reset(options: GlobalOptions, name: str, scopes: tuple[str, ...]) -> None:
     """Give an app a new secret, which ends its tokens."""
@@ -126,7 +117,6 @@ def reset(options: GlobalOptions, name: str, scopes: tuple[str, ...]) -> None:
 
 @app.command()
 @_name_argument
-@json_option
 @pass_options
 def remove(options: GlobalOptions, name: str) -> None:
     """Remove an app. Its tokens end at once."""

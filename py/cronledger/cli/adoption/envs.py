@@ -16,7 +16,7 @@ from cronledger.adoption.review.signing import new_terms
 from cronledger.adoption.review.stages import sign_envs
 from cronledger.cli.adoption.sources import locate
 from cronledger.cli.adoption.summary import envs_line, expiry_line
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import (
     FILE,
     output_option,
@@ -37,7 +37,6 @@ plan_argument = click.argument("plan_id", metavar="[PLAN]", required=False)
 
 @click.command(cls=Command)
 @source_argument
-@json_option
 @pass_options
 def inspect(options: GlobalOptions, source: Path) -> None:
     """List a panel's Env rows, without their values. Needs no home and no store."""
@@ -52,7 +51,6 @@ def inspect(options: GlobalOptions, source: Path) -> None:
 @click.command(cls=Command)
 @source_argument
 @output_option("SHEET")
-@json_option
 @pass_options
 def review(options: GlobalOptions, source: Path, output: Path) -> None:
     """Write a sheet with a line for each variable."""
@@ -64,7 +62,6 @@ def review(options: GlobalOptions, source: Path, output: Path) -> None:
 
 @click.command(cls=Command)
 @signing_options
-@json_option
 @pass_options
 def sign(
     options: GlobalOptions,
@@ -93,7 +90,6 @@ def sign(
 @click.command(cls=Command)
 @click.argument("decision", type=FILE)
 @source_argument
-@json_option
 @pass_options
 def plan(options: GlobalOptions, decision: Path, source: Path) -> None:
     """Encrypt the Envs, and freeze the tasks that will get them.
@@ -131,7 +127,6 @@ def _print_step(options: GlobalOptions, step: Step, lines: Iterable[str], **more
 
 @click.command(cls=Command)
 @plan_argument
-@json_option
 @pass_options
 def apply(options: GlobalOptions, plan_id: str | None) -> None:
     """Bind the planned tasks to the Envs, all or none. Default: the newest plan."""
@@ -141,7 +136,6 @@ def apply(options: GlobalOptions, plan_id: str | None) -> None:
 @click.command(cls=Command)
 @plan_argument
 @yes_option
-@json_option
 @pass_options
 def rollback(options: GlobalOptions, plan_id: str | None, yes: bool) -> None:
     """Unbind the tasks, and go back to the environment from before the plan.
@@ -179,7 +173,6 @@ def _confirm_rollback(undoing: Undoing) -> None:
 
 @click.command(cls=Command)
 @plan_argument
-@json_option
 @pass_options
 def complete(options: GlobalOptions, plan_id: str | None) -> None:
     """Make the migration final, so that it cannot be rolled back."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cronledger.adoption.export.database import NOTES, Exported, export_project
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import FILE
 from cronledger.cli.common.output import counted, print_result
 from cronledger.store.base import Role
@@ -22,7 +22,6 @@ _MOST_NAMED = 20
     metavar="SOURCE",
     help="Start from the old panel, even a retired one, so that its login and settings stay.",
 )
-@json_option
 @pass_options
 def export(options: GlobalOptions, file: Path, onto: Path | None) -> None:
     """Write today's tasks, Envs and subscriptions into a new database for QingLong 2.21.

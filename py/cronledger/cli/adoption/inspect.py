@@ -8,7 +8,7 @@ import click
 
 from cronledger.adoption.review.inspection import inspect_tasks
 from cronledger.cli.adoption.sources import locate
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import (
     map_subscriptions_option,
     parse_instant,
@@ -31,7 +31,6 @@ from cronledger.cli.common.output import Columns, Record, print_list, say
 @click.option("--after", type=parse_instant, metavar="INSTANT", help="Count from here, not now.")
 @timezone_option
 @map_subscriptions_option
-@json_option
 @pass_options
 def inspect(
     options: GlobalOptions,

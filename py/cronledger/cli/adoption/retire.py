@@ -8,7 +8,7 @@ import click
 from cronledger.access.token_files import TokenFiles
 from cronledger.adoption.retirement.retire import Terms, panels_to_retire, retire_panels
 from cronledger.adoption.retirement.undo import bring_back
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import FILE, yes_option
 from cronledger.cli.common.output import counted, print_result, say
 from cronledger.cli.common.prompt import require_agreement
@@ -27,7 +27,6 @@ from cronledger.store.base import Role
 )
 @click.option("--panel-is-stopped", is_flag=True, help="For a file system that cannot tell.")
 @yes_option
-@json_option
 @pass_options
 def retire(
     options: GlobalOptions,

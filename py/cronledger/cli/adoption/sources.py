@@ -13,12 +13,12 @@ from cronledger.panel.source import PanelLocation
 
 
 def locate(path: Path) -> PanelLocation:
-    """Checked before anything else is done. An archive stays unpacked until the command ends."""
+    """Checks a source. An archive stays unpacked until the command ends."""
     return click.get_current_context().with_resource(checked_source(path))
 
 
 def review_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets them as one argument, `choices`."""
+    """Adds the options of a review, and passes them as one argument, `choices`."""
 
     @click.option("--accept-shell", is_flag=True, help="Also take the rows that need a shell.")
     @map_subscriptions_option

@@ -20,7 +20,7 @@ from cronledger.cli.adoption.summary import (
     publication_line,
     summary_record,
 )
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import FILE, output_option, signing_options, source_argument
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.progress import showing_progress
@@ -33,7 +33,6 @@ from cronledger.upkeep.plain_copies import remember_panel
 @source_argument
 @output_option("SHEET")
 @review_options
-@json_option
 @pass_options
 def review(options: GlobalOptions, source: Path, output: Path, choices: Choices) -> None:
     """Write a sheet with a suggestion for each row.
@@ -54,7 +53,6 @@ def review(options: GlobalOptions, source: Path, output: Path, choices: Choices)
 
 @click.command(cls=Command)
 @signing_options
-@json_option
 @pass_options
 def sign(
     options: GlobalOptions,
@@ -93,7 +91,6 @@ def sign(
 @click.argument("decision", type=FILE)
 @source_argument
 @click.option("--mutation-id", type=click.UUID, help="Default: derived from the decision's id.")
-@json_option
 @pass_options
 def publish(options: GlobalOptions, decision: Path, source: Path, mutation_id: UUID | None) -> None:
     """Carry out a signed decision, in one transaction.

@@ -114,7 +114,7 @@ class _Text(click.ParamType[str]):
 
 
 NAME, TEXT = _Text(may_be_empty=False), _Text(may_be_empty=True)
-pass_options = click.make_pass_decorator(GlobalOptions, ensure=True)
+pass_options_without_json = click.make_pass_decorator(GlobalOptions, ensure=True)
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -122,7 +122,8 @@ def _remember(ctx: click.Context, option: click.Parameter, value: object) -> Non
         setattr(ctx.ensure_object(GlobalOptions), str(option.name), value)
 
 
-def json_option(command: Callable[..., None]) -> Callable[..., None]:
+def pass_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the option --json, and passes it the global options."""
     return click.option(
         "--json",
         "as_json",
@@ -130,7 +131,7 @@ def json_option(command: Callable[..., None]) -> Callable[..., None]:
         expose_value=False,
         callback=_remember,
         help="Print JSON.",
-    )(command)
+    )(pass_options_without_json(command))
 
 
 class Command(click.Command):

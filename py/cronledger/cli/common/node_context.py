@@ -32,6 +32,11 @@ run_as_option = click.option(
 )
 
 
+def plain_context(options: GlobalOptions) -> NodeContext:
+    """Returns a context for a command that starts no script. It makes no folder."""
+    return NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
+
+
 def node_context_of(
     options: GlobalOptions, run_as: str | None, *, warns: bool = True
 ) -> NodeContext:
@@ -87,8 +92,7 @@ def grant_by_mention(
     options: GlobalOptions, actor: Actor, task: tuple[str, TaskSpec] | None = None
 ) -> None:
     """Grants new variables to the scripts that mention them, and says so."""
-    context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
-    judge_grants(context, actor, task=task)
+    judge_grants(plain_context(options), actor, task=task)
 
 
 def with_own_connections(

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,6 +50,11 @@ def output_option(metavar: str) -> Callable[[_Command], _Command]:
     )
 
 
+def older_than_option(since: str) -> Callable[[_Command], _Command]:
+    text = f"Since {since}. A bare number is seconds. Default: 30d."
+    return click.option("--older-than", "age", default="30d", metavar="DURATION", help=text)
+
+
 def age_in_ms(text: str) -> int:
     try:
         return parse_duration_ms(text)
@@ -74,6 +80,11 @@ def signing_options(command: _Command) -> _Command:
     )
     options = [sheet, source_argument, output_option("DECISION"), lifetime, profile_option]
     return with_options(command, options)
+
+
+def whole_path(path: Path) -> Path:
+    """Makes a path absolute, with no `~` or `..`. It follows no link."""
+    return Path(os.path.abspath(path.expanduser()))
 
 
 def parse_instant(text: str) -> datetime:

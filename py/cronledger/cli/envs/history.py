@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
 from cronledger.cli.envs.confirming import (
@@ -37,7 +37,6 @@ _ACTIONS = {
 
 @click.command(cls=Command)
 @click.option("--limit", type=_POSITIVE, metavar="N", help="Default: 30; all with --json.")
-@json_option
 @pass_options
 def history(options: GlobalOptions, limit: int | None) -> None:
     """List the versions, newest first: who changed which rows, and never a value.
@@ -89,7 +88,7 @@ def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
 def _of_a_version(command: Callable[..., None]) -> Callable[..., None]:
     version = click.argument("version", type=_POSITIVE)
     dry_run = click.option("--dry-run", is_flag=True, help="List what would change, and stop.")
-    return version(dry_run(yes_option(json_option(pass_options(command)))))
+    return version(dry_run(yes_option(pass_options(command))))
 
 
 @click.command(cls=Command)

@@ -9,13 +9,7 @@ from typing import TextIO
 import click
 
 from cronledger.adoption.envs import sync as env_sync
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.common.output import Record, counted, print_result
@@ -38,7 +32,6 @@ _WORDS = {"double_disabled": "a double", "double_kept": "a double, among others"
 @source_argument
 @yes_option
 @skip_env_option
-@json_option
 @pass_options
 def sync(options: GlobalOptions, source: Path, yes: bool, skipped_envs: tuple[str, ...]) -> None:
     """Show which variables differ in the panel, and take its values.
@@ -80,7 +73,6 @@ def sync(options: GlobalOptions, source: Path, yes: bool, skipped_envs: tuple[st
 @click.option("--enable", is_flag=True, help="Also enable the disabled rows that match.")
 @click.option("--dry-run", is_flag=True, help="List what would become of each line, and stop.")
 @yes_option
-@json_option
 @pass_options
 def import_file(
     options: GlobalOptions,

@@ -5,13 +5,7 @@ from functools import cache, partial
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.hidden_input import read_password
 from cronledger.cli.common.output import Columns, Record, print_list, time_column, utc_text
 from cronledger.envs import versions
@@ -27,7 +21,6 @@ from cronledger.store.policy import Actor
 
 @click.command("list", cls=Command)
 @click.argument("name", type=NAME, required=False)
-@json_option
 @pass_options
 def list_envs(options: GlobalOptions, name: str | None) -> None:
     """List the rows, or one variable's, with who uses them and without their values.
@@ -45,7 +38,6 @@ def list_envs(options: GlobalOptions, name: str | None) -> None:
 
 @click.command(cls=Command)
 @click.argument("text", required=False)
-@json_option
 @pass_options
 def search(options: GlobalOptions, text: str | None) -> None:
     """List the rows whose values have a text, and print no value. This is audited as a reading.

@@ -2,7 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.output import Columns, counted, print_list, print_result, time_column
 from cronledger.envs.lost import dismiss_losses, lost_accounts
 from cronledger.settings.values import project_zone
@@ -12,7 +12,6 @@ from cronledger.store.base import Role
 @click.command(cls=Command)
 @click.option("--dismiss", is_flag=True, help="Stop reporting them. No row is changed.")
 @click.option("--row", "row_ids", type=int, multiple=True, metavar="ID", help="Only this one.")
-@json_option
 @pass_options
 def lost(options: GlobalOptions, dismiss: bool, row_ids: tuple[int, ...]) -> None:
     """List the accounts that a script or an app has disabled or removed, and that are not back."""

@@ -2,8 +2,8 @@
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
-from cronledger.cli.common.options import age_in_ms, yes_option
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
+from cronledger.cli.common.options import age_in_ms, older_than_option, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.envs.pruning import prune_envs
@@ -19,15 +19,8 @@ def _named(versions: list[int]) -> str:
 
 
 @click.command(cls=Command)
-@click.option(
-    "--older-than",
-    "age",
-    default="30d",
-    metavar="DURATION",
-    help="Since the version was replaced. A bare number is seconds. Default: 30d.",
-)
+@older_than_option("the version was replaced")
 @yes_option
-@json_option
 @pass_options
 def prune(options: GlobalOptions, age: str, yes: bool) -> None:
     """Destroy old versions, for good. The history keeps who made them, and when.

@@ -13,8 +13,8 @@ from cronledger.cli.common.global_options import (
     TEXT,
     GlobalOptions,
     Group,
-    json_option,
     pass_options,
+    pass_options_without_json,
 )
 from cronledger.cli.common.hidden_input import read_hidden
 from cronledger.cli.common.node_context import grant_by_mention
@@ -62,7 +62,7 @@ def env() -> None:
 
 def _addressed(command: Callable[..., None]) -> Callable[..., None]:
     row = click.option("--row", type=int, metavar="ID", help="One account, as `env list` shows it.")
-    return click.argument("name", required=False)(row(json_option(pass_options(command))))
+    return click.argument("name", required=False)(row(pass_options(command)))
 
 
 def _addressed_in_bulk(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,7 +74,7 @@ def _addressed_in_bulk(command: Callable[..., None]) -> Callable[..., None]:
         metavar="ID",
         help="An account, as `env list` shows it. May be repeated.",
     )
-    return click.argument("name", required=False)(rows(json_option(pass_options(command))))
+    return click.argument("name", required=False)(rows(pass_options(command)))
 
 
 def _choice(name: str | None, *rows: int | None) -> RowChoice:
@@ -284,7 +284,7 @@ def remove(options: GlobalOptions, name: str | None, rows: tuple[int, ...], yes:
 @env.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("program", type=NAME)
 @click.argument("arguments", nargs=-1)
-@pass_options
+@pass_options_without_json
 def exec_command(options: GlobalOptions, program: str, arguments: tuple[str, ...]) -> None:
     """Run a command with the variables, and exit as it does. This is audited."""
     with options.actor(Role.OPERATOR) as actor:

@@ -2,14 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, Group, pass_options
 from cronledger.cli.common.output import Columns, Record, print_list, print_result, time_column
 from cronledger.ledger import records
 from cronledger.ledger.actors import who_did
@@ -22,7 +15,6 @@ _NAMED = 10  # as many as the view audit_touches names
 
 
 @click.group(cls=Group, invoke_without_command=True)
-@json_option
 @pass_options
 def ledger(options: GlobalOptions) -> None:
     """List the published batches, each with the start of its id.
@@ -50,7 +42,6 @@ def ledger(options: GlobalOptions) -> None:
     is_flag=True,
     help="Go on although the key, or the newest checkpoints, have gone. This is audited.",
 )
-@json_option
 @pass_options
 def checkpoint(options: GlobalOptions, accept_loss: bool) -> None:
     """Seal the history so far, and print its digest.
@@ -84,7 +75,6 @@ def _detail(event: Record) -> object:
     help="Only what touched this task, or its script did: its id, number or name.",
 )
 @click.option("--kind", type=click.Choice(records.KINDS), help="Only events of this kind.")
-@json_option
 @pass_options
 def audit(
     options: GlobalOptions,

@@ -2,13 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.output import (
     Columns,
     Record,
@@ -33,7 +27,6 @@ _CHANGES_SHOWN = 30
 @click.option(
     "--list", "lists", is_flag=True, help="Only list the last 30 changes, with their ids."
 )
-@json_option
 @pass_options
 def undo(options: GlobalOptions, event: str | None, lists: bool) -> None:
     """Take back a change of tasks or settings: by default, your own last change.

@@ -8,7 +8,7 @@ import click
 
 from cronledger.adoption.tasks.compare import Comparison, compare_source
 from cronledger.cli.adoption.sources import locate
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
 from cronledger.cli.common.options import FILE
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.progress import showing_progress
@@ -26,7 +26,6 @@ from cronledger.store.connect import connect_as_any
 )
 @click.option("--no-secrets", is_flag=True, help="For whoever has the database, and no key.")
 @click.option("--against", metavar="DIGEST", help="Require this checkpoint in the chain.")
-@json_option
 @pass_options
 def verify(
     options: GlobalOptions, source: Path | None, no_secrets: bool, against: str | None

@@ -15,6 +15,7 @@ from typing import IO, Any
 from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.node_context import node_context_of, with_own_connections
 from cronledger.cli.common.output import say
+from cronledger.keys.credentials import authenticate
 from cronledger.model.errors.refusal import Refusal, as_refusal
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
 from cronledger.runtime.context import NODE, NodeContext
@@ -52,26 +53,21 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("cut off"))
     try:
         node_context = node_context_of(options, told["run_as"], warns=False)
-        if "libraries" in job:
-            with options.store(role) as store:
-                _install(Actor(store, NODE, options.project_id), node_context, job)
-        elif "script_run" in job:
+        if "script_run" in job:
             _run_script(options, with_own_connections(node_context, options, role), role, job)
-        elif "backup" in job:
-            with options.store(role) as store:
+            return
+        with options.store(role) as store:
+            actor = Actor(store, NODE, options.project_id)
+            if "libraries" in job:
+                _install(actor, node_context, job)
+            elif "backup" in job:
                 _back_up(store, node_context, job["backup"])
-        elif "checkpoint" in job:
-            with options.store(role) as store:
-                _make_checkpoint(Actor(store, NODE, options.project_id), node_context)
-        elif role == Role.RUNTIME:
-            with options.store(role) as store:
-                _do_job(
-                    Actor(store, NODE, options.project_id),
-                    with_own_connections(node_context, options, role),
-                    job,
-                )
-        else:
-            with options.actor(role) as actor:
+            elif "checkpoint" in job:
+                _make_checkpoint(actor, node_context)
+            else:
+                if role != Role.RUNTIME:
+                    user = authenticate(store, options.home_folder, options.user)
+                    actor = actor._replace(subject_id=user)
                 node_context = with_own_connections(node_context, options, role, actor.subject_id)
                 _do_job(actor, node_context, job)
     except (Refusal, OSError) as error:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options_without_json
 from cronledger.cli.common.node_context import (
     missing_files,
     node_context_of,
@@ -70,7 +70,7 @@ from cronledger.web.address import Address, Network, parse_network
     show_envvar=True,
     help="Take passwords and apps' secrets over plain HTTP from public addresses too.",
 )
-@pass_options
+@pass_options_without_json
 def serve(
     options: GlobalOptions,
     concurrency: int | None,

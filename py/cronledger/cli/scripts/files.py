@@ -6,14 +6,8 @@ from contextlib import contextmanager
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
-from cronledger.cli.common.node_context import provided_scripts
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
+from cronledger.cli.common.node_context import plain_context, provided_scripts
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import print_result, say
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
@@ -21,7 +15,6 @@ from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts
 from cronledger.model.notices import give_notice
-from cronledger.runtime.context import NodeContext
 from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.store.base import Role
 from cronledger.tasks.script_users import tasks_using
@@ -33,15 +26,13 @@ _TASKS_NAMED = 20
 def opened_scripts(options: GlobalOptions) -> Iterator[Scripts]:
     with options.actor(Role.OPERATOR) as actor:
         provided_scripts(options, actor)
-        context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
-        yield scripts_of(actor, context)
+        yield scripts_of(actor, plain_context(options))
 
 
 @click.command(cls=Command)
 @click.argument("path", type=NAME)
 @click.argument("target", type=NAME)
 @yes_option
-@json_option
 @pass_options
 def move(options: GlobalOptions, path: str, target: str, yes: bool) -> None:
     """Rename or move a script or a folder. It first names the tasks that use it.
@@ -63,7 +54,6 @@ def move(options: GlobalOptions, path: str, target: str, yes: bool) -> None:
 @click.command(cls=Command)
 @click.argument("path", type=NAME)
 @yes_option
-@json_option
 @pass_options
 def remove(options: GlobalOptions, path: str, yes: bool) -> None:
     """Delete a script, or a folder with all that is in it. It first names the tasks that use it."""
@@ -78,7 +68,7 @@ def remove(options: GlobalOptions, path: str, yes: bool) -> None:
 
 
 def _users_of(scripts: Scripts, parts: Parts) -> dict[str, str]:
-    """How each task is shown, by its id."""
+    """Maps the id of each task that uses the path to its number and name."""
     return {task.id: f"{task.number} {task.name}" for task in tasks_using(scripts, parts)}
 
 

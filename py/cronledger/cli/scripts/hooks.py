@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.global_options import GlobalOptions, Group, pass_options
 from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import FILE, yes_option
 from cronledger.cli.common.output import (
@@ -52,7 +52,6 @@ def _config_folder(options: GlobalOptions) -> Path | None:
 
 
 @hook.command("list")
-@json_option
 @pass_options
 def list_hooks(options: GlobalOptions) -> None:
     """List the hooks, and whether the panel's file is still as it was when each was approved."""
@@ -71,7 +70,6 @@ def list_hooks(options: GlobalOptions) -> None:
 @hook.command()
 @_name_argument
 @click.option("--revision", type=click.IntRange(1), metavar="N", help="Default: the newest.")
-@json_option
 @pass_options
 def show(options: GlobalOptions, name: str, revision: int | None) -> None:
     """Print a hook. It may hold secrets, so this is audited."""
@@ -87,7 +85,6 @@ def show(options: GlobalOptions, name: str, revision: int | None) -> None:
 @_name_argument
 @click.argument("file", type=FILE, required=False)
 @_downloads_option
-@json_option
 @pass_options
 def set_hook(options: GlobalOptions, name: str, file: Path | None, accept_downloads: bool) -> None:
     """Approve a new text for a hook, from FILE or standard input."""
@@ -113,7 +110,6 @@ def set_hook(options: GlobalOptions, name: str, file: Path | None, accept_downlo
 )
 @yes_option
 @_downloads_option
-@json_option
 @pass_options
 def import_hooks(
     options: GlobalOptions,
@@ -148,7 +144,6 @@ def _approve(options: GlobalOptions, texts: dict[str, str], accept_downloads: bo
 
 @hook.command()
 @_name_argument
-@json_option
 @pass_options
 def remove(options: GlobalOptions, name: str) -> None:
     """Stop running a hook. Its revisions are kept."""
@@ -160,7 +155,6 @@ def remove(options: GlobalOptions, name: str) -> None:
 
 
 @hook.command()
-@json_option
 @pass_options
 def history(options: GlobalOptions) -> None:
     """List who changed which hook, and when."""

@@ -6,14 +6,8 @@ from itertools import groupby
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
-from cronledger.cli.common.node_context import provided_scripts
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
+from cronledger.cli.common.node_context import plain_context, provided_scripts
 from cronledger.cli.common.output import Columns, by_column, print_list, print_result, say
 from cronledger.cli.common.prompt import agrees, is_at_a_terminal
 from cronledger.notifications.causes import library_in_words
@@ -44,7 +38,6 @@ def deps() -> None:
 
 
 @deps.command("list")
-@json_option
 @pass_options
 def list_libraries(options: GlobalOptions) -> None:
     """List the Project's libraries, and whether each is installed on this machine."""
@@ -55,8 +48,7 @@ def list_libraries(options: GlobalOptions) -> None:
             "STATE": "state",
             "BY": by_column("created_by", actor.store),
         }
-        here = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
-        libraries = library_states(actor, here).libraries
+        libraries = library_states(actor, plain_context(options)).libraries
         print_list(libraries, columns, as_json=options.as_json)
     if options.as_json:
         return
@@ -72,7 +64,6 @@ def list_libraries(options: GlobalOptions) -> None:
 @deps.command(context_settings={"ignore_unknown_options": True})
 @_kind_argument
 @_names_argument
-@json_option
 @pass_options
 def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Put libraries on the list, as in `deps add python rsa 'requests>=2.0'`.
@@ -114,7 +105,6 @@ def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
 @deps.command()
 @_kind_argument
 @_names_argument
-@json_option
 @pass_options
 def remove(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Take libraries off the list. The next `deps install` deletes them."""
@@ -128,7 +118,6 @@ def remove(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
 @deps.command()
 @click.option("--run-as", metavar="USER", help="Run npm and pip as this user. Needs root.")
 @click.option("--lacking", is_flag=True, help="Skip a language that is installed as listed.")
-@json_option
 @pass_options
 def install(options: GlobalOptions, run_as: str | None, lacking: bool) -> None:
     """Install the list, and what the panel's image supplied, where tasks find them.
@@ -155,7 +144,7 @@ def install(options: GlobalOptions, run_as: str | None, lacking: bool) -> None:
 
 
 def offer_missing_library(actor: Actor, node_context: NodeContext, run_id: int) -> None:
-    """After `task run`. At a terminal it asks, and the answer is no unless one is typed."""
+    """Names the library that a run lacked, and at a terminal offers to install it."""
     if not (missing := missing_library(actor, node_context, run_id)):
         return
     say(library_in_words(missing, "en"), sys.stderr)

@@ -5,14 +5,7 @@ from contextlib import ExitStack, redirect_stdout
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    TEXT,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, TEXT, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import log_printer, print_json, say
 from cronledger.cli.runtime.ended_run import exit_status, send_run_notifications
@@ -39,7 +32,6 @@ class _KeepingDashes(Command):
 @click.argument("path", type=NAME)
 @click.argument("words", metavar="[WORD]...", type=TEXT, nargs=-1)
 @run_as_option
-@json_option
 @pass_options
 def run(options: GlobalOptions, path: str, words: tuple[str, ...], run_as: str | None) -> None:
     """Run a script here and now with no task, show its output, and exit as it does.

@@ -2,13 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
 from cronledger.cli.common.output import (
     Columns,
     by_column,
@@ -40,7 +34,6 @@ def script() -> None:
 
 @script.command()
 @click.argument("path", type=NAME, required=False)
-@json_option
 @pass_options
 def history(options: GlobalOptions, path: str | None) -> None:
     """List a script's versions, or with no PATH the newest of each script, deleted ones too."""
@@ -66,7 +59,6 @@ def history(options: GlobalOptions, path: str | None) -> None:
 @script.command()
 @_path_argument
 @click.argument("version", type=_VERSION)
-@json_option
 @pass_options
 def show(options: GlobalOptions, path: str, version: int) -> None:
     """Print one version of a script."""
@@ -82,7 +74,6 @@ def show(options: GlobalOptions, path: str, version: int) -> None:
 @_path_argument
 @click.argument("old", type=_VERSION, required=False)
 @click.argument("new", type=_VERSION, required=False)
-@json_option
 @pass_options
 def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) -> None:
     """Show what differs from version OLD to version NEW.
@@ -102,7 +93,6 @@ def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) ->
 @script.command()
 @_path_argument
 @click.argument("version", type=_VERSION)
-@json_option
 @pass_options
 def restore(options: GlobalOptions, path: str, version: int) -> None:
     """Bring back a version. What it replaces is kept, so this can be undone in the same way."""
@@ -118,7 +108,6 @@ def restore(options: GlobalOptions, path: str, version: int) -> None:
 
 
 @script.command()
-@json_option
 @pass_options
 def edits(options: GlobalOptions) -> None:
     """List your edits to pulled files: those that are kept, and those that a pull has replaced."""
@@ -136,7 +125,6 @@ def edits(options: GlobalOptions) -> None:
 
 @script.command()
 @_paths_argument
-@json_option
 @pass_options
 def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
     """Have pulls leave your text of a pulled file. You are told when upstream changes it.
@@ -152,7 +140,6 @@ def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
 
 @script.command()
 @_paths_argument
-@json_option
 @pass_options
 def follow(options: GlobalOptions, paths: tuple[str, ...]) -> None:
     """Go back to upstream's text of a pulled file. Yours stays among its versions."""

@@ -7,13 +7,7 @@ from dataclasses import asdict
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.common.output import Record, counted, log_printer, print_json, say
 from cronledger.cli.subscriptions.edit import subscription_argument
@@ -36,7 +30,6 @@ _OTHERS_LISTED = 20
 @click.option("--stat", is_flag=True, help="Only which files differ.")
 @click.option("--path", type=NAME, metavar="PATH", help="Only this file, whatever it holds.")
 @click.option("--all", "shows_all", is_flag=True, help="Also what is bulky, or not installed.")
-@json_option
 @pass_options
 def diff(
     options: GlobalOptions,

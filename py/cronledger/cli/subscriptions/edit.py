@@ -8,14 +8,7 @@ from typing import Any
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    TEXT,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, TEXT, Command, GlobalOptions, pass_options
 from cronledger.cli.common.hidden_input import read_password
 from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.common.options import FILE, with_options, yes_option
@@ -110,7 +103,6 @@ def _open_further(
 @click.argument("words", metavar="URL", type=TEXT, nargs=-1, required=True)
 @click.option("--file", "is_file", is_flag=True, help="The URL is of one script.")
 @_options
-@json_option
 @pass_options
 def add(
     options: GlobalOptions,
@@ -145,7 +137,6 @@ def add(
 @subscription_argument
 @click.option("--url", type=NAME, metavar="URL", help="Another host gets no credential of the old.")
 @_options
-@json_option
 @pass_options
 def edit(
     options: GlobalOptions, /, name: str, url: str | None, ssh_key: Path | None, **given: Any
@@ -165,7 +156,6 @@ def edit(
 
 @click.command(cls=Command)
 @_several
-@json_option
 @pass_options
 def enable(options: GlobalOptions, names: tuple[str, ...]) -> None:
     """Let `serve` pull these on their schedules. A pull fetches code, which tasks then run."""
@@ -174,7 +164,6 @@ def enable(options: GlobalOptions, names: tuple[str, ...]) -> None:
 
 @click.command(cls=Command)
 @_several
-@json_option
 @pass_options
 def disable(options: GlobalOptions, names: tuple[str, ...]) -> None:
     """Stop pulling these on their schedules. Their tasks go on."""
@@ -198,7 +187,6 @@ def _switch(options: GlobalOptions, names: tuple[str, ...], *, is_on: bool) -> N
 @subscription_argument
 @click.option("--with-tasks", is_flag=True, help="Also archive its tasks, and remove its files.")
 @yes_option
-@json_option
 @pass_options
 def remove(options: GlobalOptions, name: str, with_tasks: bool, yes: bool) -> None:
     """Remove a subscription. Its tasks and files stay, unless you say otherwise."""

@@ -5,13 +5,7 @@ import sys
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import print_json, print_result, say
 from cronledger.cli.subscriptions.diff import diff
@@ -37,7 +31,6 @@ def _pull(options: GlobalOptions, actor: Actor, node_context: NodeContext, head:
 @click.command(cls=Command)
 @subscription_argument
 @run_as_option
-@json_option
 @pass_options
 def pull(options: GlobalOptions, name: str, run_as: str | None) -> None:
     """Pull it here and now. An operator's pull is queued for `serve` instead."""
@@ -55,7 +48,6 @@ def pull(options: GlobalOptions, name: str, run_as: str | None) -> None:
 @subscription_argument
 @click.argument("commit", type=NAME, required=False)
 @run_as_option
-@json_option
 @pass_options
 def approve(options: GlobalOptions, name: str, commit: str | None, run_as: str | None) -> None:
     """Take the commit that waits. Name the one that you read, in case a newer one has come."""
@@ -69,7 +61,6 @@ def approve(options: GlobalOptions, name: str, commit: str | None, run_as: str |
 @subscription_argument
 @click.argument("commit", type=NAME, required=False)
 @run_as_option
-@json_option
 @pass_options
 def rollback(options: GlobalOptions, name: str, commit: str | None, run_as: str | None) -> None:
     """Go back to the commit before, or to one of its history, and hold it there."""
@@ -82,7 +73,6 @@ def rollback(options: GlobalOptions, name: str, commit: str | None, run_as: str 
 @click.command(cls=Command)
 @subscription_argument
 @run_as_option
-@json_option
 @pass_options
 def release(options: GlobalOptions, name: str, run_as: str | None) -> None:
     """End the hold of a rollback, and pull."""

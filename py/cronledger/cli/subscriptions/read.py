@@ -4,7 +4,12 @@ from typing import Any
 
 import click
 
-from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.global_options import (
+    GlobalOptions,
+    Group,
+    pass_options,
+    pass_options_without_json,
+)
 from cronledger.cli.common.output import (
     Columns,
     Record,
@@ -51,7 +56,6 @@ def _state(found: Record) -> str:
 
 
 @subscription.command("list")
-@json_option
 @pass_options
 def list_subscriptions(options: GlobalOptions) -> None:
     """List the subscriptions, with the number of tasks of each."""
@@ -71,7 +75,6 @@ def list_subscriptions(options: GlobalOptions) -> None:
 
 @subscription.command()
 @subscription_argument
-@json_option
 @pass_options
 def show(options: GlobalOptions, name: str) -> None:
     """Show a subscription, and the scripts that name no readable schedule. Never a credential."""
@@ -104,7 +107,6 @@ def show(options: GlobalOptions, name: str) -> None:
 
 @subscription.command()
 @subscription_argument
-@json_option
 @pass_options
 def history(options: GlobalOptions, name: str) -> None:
     """List the pulls that changed something, the newest first."""
@@ -127,7 +129,7 @@ def history(options: GlobalOptions, name: str) -> None:
 
 @subscription.command()
 @subscription_argument
-@pass_options
+@pass_options_without_json
 def log(options: GlobalOptions, name: str) -> None:
     """Print the log of the last attempt to pull it."""
     with options.actor(Role.OPERATOR) as actor:

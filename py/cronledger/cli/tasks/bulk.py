@@ -5,13 +5,7 @@ from functools import partial, wraps
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.tasks.edit import print_task
@@ -77,7 +71,6 @@ def _state_command(change: str, help_text: str) -> click.Command:
 
     @click.command(change, cls=Command, help=help_text)
     @selection_options
-    @json_option
     @pass_options
     def command(options: GlobalOptions, selection: Selection) -> None:
         _require_a_choice(selection)
@@ -112,7 +105,6 @@ def _run_lines(live: list[queue.LiveRun], verb: str) -> list[str]:
 
 @click.command(cls=Command)
 @selection_options
-@json_option
 @pass_options
 def start(options: GlobalOptions, selection: Selection) -> None:
     """Queue a run of each task, for `serve` to start. A disabled one must be named."""
@@ -130,7 +122,6 @@ def start(options: GlobalOptions, selection: Selection) -> None:
 
 @click.command(cls=Command)
 @selection_options
-@json_option
 @pass_options
 def stop(options: GlobalOptions, selection: Selection) -> None:
     """Cancel the tasks' queued runs, and have the running ones stopped."""

@@ -6,14 +6,7 @@ from typing import Any
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    TEXT,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, TEXT, Command, GlobalOptions, pass_options
 from cronledger.cli.common.node_context import grant_by_mention, provided_scripts, warn
 from cronledger.cli.common.options import with_options
 from cronledger.cli.common.output import Record, print_result
@@ -136,7 +129,6 @@ def _warn_of_a_missing_script(options: GlobalOptions, actor: Actor, task_id: str
 )
 @click.option("--id", "task_id", type=NAME, help="Default: made from the name.")
 @_definition_options
-@json_option
 @pass_options
 def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
     """Add a task. With no schedule it runs by hand."""
@@ -155,7 +147,6 @@ def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
 @click.option("--command", type=TEXT, metavar="LINE", help="A new command.")
 @_definition_options
 @path_options
-@json_option
 @pass_options
 def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
     """Change what the options name, as a new revision. --schedule replaces all its schedules."""

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options_without_json
 from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import Record, log_printer, say
 from cronledger.cli.runtime.ended_run import exit_status, send_run_notifications
@@ -24,7 +24,7 @@ from cronledger.tasks.sequels import sequels_of
 @click.command(cls=Command)
 @edit.task_argument
 @run_as_option
-@pass_options
+@pass_options_without_json
 def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
     """Run a task here and now, show its log, and exit as it does."""
     node_context = gateway_of(options, node_context_of(options, run_as), Role.OPERATOR).node_context

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.global_options import GlobalOptions, Group, pass_options
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, time_column
 from cronledger.cli.common.table import print_table
 from cronledger.cli.tasks import bulk, edit, foreground
@@ -58,7 +58,6 @@ def _what_starts_it(name_of: Callable[[str], str], task: Record) -> str:
     help="As they were then: 2h ago as 2h, or a date or time such as 2026-03-01T08:00.",
 )
 @bulk.selection_options
-@json_option
 @pass_options
 def list_tasks(
     options: GlobalOptions, selection: Selection, with_archived: bool, as_of: str | None
@@ -88,7 +87,6 @@ def list_tasks(
 
 @task.command()
 @edit.task_argument
-@json_option
 @pass_options
 def history(options: GlobalOptions, task_id: str) -> None:
     """List a task's revisions, and what each one changed."""
@@ -107,7 +105,6 @@ def history(options: GlobalOptions, task_id: str) -> None:
 
 @task.command()
 @edit.task_argument
-@json_option
 @pass_options
 def show(options: GlobalOptions, task_id: str) -> None:
     """Show a task, with its command."""

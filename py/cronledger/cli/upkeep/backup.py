@@ -1,30 +1,20 @@
-"""cronledger backup, restore"""
+"""cronledger backup"""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import (
-    TEXT,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import TEXT, Command, GlobalOptions, pass_options
 from cronledger.cli.common.hidden_input import read_password
-from cronledger.cli.common.options import FILE
+from cronledger.cli.common.options import whole_path
 from cronledger.cli.common.output import print_result
 from cronledger.cli.common.prompt import is_at_a_terminal
-from cronledger.cli.upkeep.backup_lines import backup_lines, first_few, status_line
-from cronledger.keys.home import Home
+from cronledger.cli.upkeep.backup_lines import backup_lines, status_line
 from cronledger.keys.passwords import is_acceptable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.timezones import timezone_named
 from cronledger.store.base import Role
-from cronledger.store.location import engine_of
-from cronledger.upkeep import restore as restoring
 from cronledger.upkeep.backup import back_up
 from cronledger.upkeep.backup_schedule import Schedule, end_schedule, read_schedule, set_schedule
 
@@ -50,7 +40,6 @@ def _new_passphrase() -> str:
 )
 @click.option("--new-passphrase", is_flag=True, help="Give the schedule another passphrase.")
 @click.option("--off", is_flag=True, help="End the schedule. The backups stay.")
-@json_option
 @pass_options
 def backup(
     options: GlobalOptions,
@@ -69,7 +58,7 @@ def backup(
     `backup schedule --folder DIR` has `serve` make one at once, and then each day at 04:00 or at
     WHEN, which is a cron expression or as in "every 6 hours". Alone, it shows the schedule.
     """
-    place = _whole(Path(folder)) if folder else None
+    place = whole_path(Path(folder)) if folder else None
     is_a_change = bool(when or place or keep or new_passphrase)
     if file != "schedule":
         if bool(file) == bool(place) or when or new_passphrase or off or (keep and not place):
@@ -136,61 +125,3 @@ def _schedule_lines(found: Schedule, *, is_postgres: bool) -> Iterator[str]:
     if is_postgres:
         yield "The database is in none of them: run pg_dump shortly before each."
         yield "A node needs that file, the keyrings, the secrets, the scripts and the folder."
-
-
-@click.command(cls=Command)
-@click.argument("file", type=FILE)
-@click.option("--no-scripts", is_flag=True, help="Use the scripts that are still there.")
-@json_option
-@pass_options
-def restore(options: GlobalOptions, file: Path, no_scripts: bool) -> None:
-    """Make a new home from a backup, whole or not at all.
-
-    The passphrase is asked for, or piped. The scripts go to the empty folder that --scripts names,
-    or else into the home.
-    """
-    home, secrets = options.home_folder, options.secrets_folder
-    is_elsewhere = Path(options.location).absolute() != home.default_store.absolute()
-    if engine_of(options.location) == "sqlite" and is_elsewhere:
-        raise click.UsageError("The store is restored into the home: leave out --db.")
-    places = restoring.Places(
-        home=Home(_whole(home.path)),
-        project_id=options.project_id,
-        scripts=_whole(Path(options.scripts)) if options.scripts else None,
-        secrets=_whole(secrets) if isinstance(secrets, Path) else None,
-        leaves_scripts=no_scripts,
-    )
-    done = restoring.restore(file, places, lambda: read_password("The backup's passphrase"))
-    record = {"status": "created", "home": str(home.path), "has_store": done["engine"] == "sqlite"}
-    print_result({**record, **done}, *_restore_lines(done, options), as_json=options.as_json)
-
-
-def _whole(path: Path) -> Path:
-    return Path(os.path.abspath(path.expanduser()))
-
-
-def _restore_lines(done: restoring.Restored, options: GlobalOptions) -> Iterator[str]:
-    yield f"created: the home {options.home_folder.path}."
-    if done["digest"] and done["engine"] == "sqlite":
-        yield f"digest: {done['digest']}"
-    for project_id, folder in done["scripts"].items():
-        yield f"The scripts of Project {project_id} are in {folder}."
-        yield f"Its config, deps and other data are in {done['data'][project_id]}."
-        data = Path(done["data"][project_id])
-        if data.is_relative_to(_whole(options.home_folder.path)) and data != Path(folder).parent:
-            yield "With `serve --run-as`, no task reads the home: use --scripts DIR/data/scripts."
-    yield from first_few(
-        [f"{path} stays as it is, and not as the backup has it." for path in done["not_restored"]]
-    )
-    for folder in done["former_scripts"]:
-        if folder != "/ql/data/scripts":  # which always means the scripts folder
-            yield f"A task that names their old path, {folder}, needs an edit."
-    if done["engine"] == "postgres":
-        yield "The database was not in the backup. Restore its dump, and name it with --db."
-    elif engine_of(options.location) == "postgres":
-        yield "The backup was of a SQLite store, which is now in the home. --db does not name it."
-    if done["vault"]:
-        yield f"The secrets are still in {done['vault']}."
-    if done["has_libraries"]:
-        yield "Run `cronledger deps install`: the libraries were not in the backup."
-    yield "Stop the old `serve` before you start one here: with both, tasks run twice."

@@ -2,7 +2,12 @@
 
 import click
 
-from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.global_options import (
+    GlobalOptions,
+    Group,
+    pass_options,
+    pass_options_without_json,
+)
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.upkeep.db_copy import copy
 from cronledger.store import migrate as migrating
@@ -27,7 +32,6 @@ db.add_command(copy)
 
 
 @db.command()
-@json_option
 @pass_options
 def migrate(options: GlobalOptions) -> None:
     """Apply the pending migrations, all or none.
@@ -46,7 +50,6 @@ def migrate(options: GlobalOptions) -> None:
 
 
 @db.command()
-@json_option
 @pass_options
 def status(options: GlobalOptions) -> None:
     """Check the migrations, the contract, the schema and the grants.
@@ -67,7 +70,6 @@ def status(options: GlobalOptions) -> None:
 
 
 @db.command()
-@json_option
 @pass_options
 def discard(options: GlobalOptions) -> None:
     """Remove what raw SQL committed to the Project without a seal.
@@ -97,7 +99,7 @@ def discard(options: GlobalOptions) -> None:
     type=click.Choice(["roles", "database", "privileges"]),
     help="Only that one of PostgreSQL's grant scripts, as a restore needs.",
 )
-@pass_options
+@pass_options_without_json
 def sql(options: GlobalOptions, engine: str | None, after: int, part: str | None) -> None:
     """Print what `db migrate` does, as a script for psql or sqlite3.
 
@@ -112,7 +114,6 @@ def sql(options: GlobalOptions, engine: str | None, after: int, part: str | None
 @db.command()
 @click.option("--check", is_flag=True, help="Only compare the files with checksums.lock.")
 @click.option("--release", is_flag=True, help="Also mark them all as released, for good.")
-@json_option
 @pass_options
 def lock(options: GlobalOptions, check: bool, release: bool) -> None:
     """Pin the migrations as they are now, in checksums.lock.

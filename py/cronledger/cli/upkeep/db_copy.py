@@ -4,13 +4,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    Command,
-    GlobalOptions,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, Command, GlobalOptions, pass_options
 from cronledger.cli.common.output import counted, print_result
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.secret_store import SecretStore
@@ -40,7 +34,6 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     help="Default: yours for the first user, and their own names for the rest. May be repeated.",
 )
 @click.option("--dry-run", is_flag=True, help="Do all but write the secrets, and roll back.")
-@json_option
 @pass_options
 def copy(options: GlobalOptions, url: str, logins: dict[str, str], dry_run: bool) -> None:
     """Copy the SQLite store into an empty, migrated PostgreSQL one, whole or not at all.

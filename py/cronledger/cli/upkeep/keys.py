@@ -7,13 +7,7 @@ from functools import partial
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, print_list, print_result, time_column
 from cronledger.cli.common.prompt import require_agreement
@@ -36,7 +30,6 @@ def _opened(options: GlobalOptions) -> Iterator[tuple[Actor, SecretStore]]:
 
 @keys.command("list")
 @click.option("--retired", is_flag=True, help="Those that are retired, and not yet destroyed.")
-@json_option
 @pass_options
 def list_keys(options: GlobalOptions, retired: bool) -> None:
     """List the keys' ids, never the keys."""
@@ -57,7 +50,6 @@ def list_keys(options: GlobalOptions, retired: bool) -> None:
     type=click.Choice([keyrings.DECISION, keyrings.SECRET]),
     help="Default: both.",
 )
-@json_option
 @pass_options
 def rotate(options: GlobalOptions, only: str | None) -> None:
     """Use new keys from now on.
@@ -86,7 +78,6 @@ def rotate(options: GlobalOptions, only: str | None) -> None:
 )
 @click.option("--destroy", is_flag=True, help="Erase the key, for good.")
 @yes_option
-@json_option
 @pass_options
 def retire(
     options: GlobalOptions, key_id: str, gone_stores: tuple[str, ...], destroy: bool, yes: bool
@@ -119,7 +110,6 @@ def retire(
 
 @keys.command()
 @click.argument("key_id", type=NAME)
-@json_option
 @pass_options
 def reinstate(options: GlobalOptions, key_id: str) -> None:
     """Take back the retiring of a key that was not destroyed."""

@@ -4,13 +4,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import (
-    NAME,
-    GlobalOptions,
-    Group,
-    json_option,
-    pass_options,
-)
+from cronledger.cli.common.global_options import NAME, GlobalOptions, Group, pass_options
 from cronledger.cli.common.output import counted, print_result
 from cronledger.keys.vault_path import secrets_place
 from cronledger.model.errors.refusal import Refusal
@@ -25,7 +19,6 @@ def secrets() -> None:
 
 @secrets.command()
 @click.argument("place", type=NAME)
-@json_option
 @pass_options
 def move(options: GlobalOptions, place: str) -> None:
     """Move every version between a folder and Vault, and delete it where it was.

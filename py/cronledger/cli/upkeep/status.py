@@ -5,19 +5,18 @@ import textwrap
 
 import click
 
-from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
+from cronledger.cli.common.node_context import plain_context
 from cronledger.cli.common.output import Columns, counted, print_json, print_list, say, time_column
 from cronledger.cli.runs import print_runs
 from cronledger.cli.upkeep.backup_lines import status_line
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
-from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.upkeep.status import ProjectStatus, project_status
 
 
 @click.command(cls=Command)
-@json_option
 @pass_options
 def status(options: GlobalOptions) -> None:
     """Show the nodes, the queue, recent failures, the next runs, and anything that is wrong.
@@ -26,10 +25,7 @@ def status(options: GlobalOptions) -> None:
     do the old panel's plain-text files, which are named until they are gone.
     """
     with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        node_context = NodeContext(
-            options.home_folder, options.secret_store, options.scripts_folder
-        )
-        found = project_status(actor, node_context)
+        found = project_status(actor, plain_context(options))
     if options.as_json:
         print_json(found)
     else:

@@ -50,7 +50,7 @@ def install(
     report: Callable[[str], None],
     network: Mapping[str, str],
 ) -> InstallResult:
-    """The libraries of one kind, in a folder that is `held`.
+    """Installs the libraries of one kind, in a folder that is `held`.
 
     `report` hears of each attempt, since one can take minutes. `network` is added to the
     installer's environment.
@@ -135,7 +135,7 @@ def _variables(folder: Path, account: pwd.struct_passwd | None) -> dict[str, str
 
 
 class _Build:
-    """The libraries of one kind."""
+    """One installation of the libraries of one kind."""
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class _Build:
         return InstallResult([each for each in self._good if each not in failed], self._failed)
 
     def _check_that_they_load(self) -> None:
-        """A broken one stays, as a part of it may serve, unless the copy before it loads."""
+        """Notes each library that does not load. It stays, unless the copy before it loads."""
         installer, replaced = self._installer, []
         by_package = {installer.package_of(self._built, each): each for each in self._good}
         for package in sorted(installer.packages_in(self._built)):
@@ -209,7 +209,7 @@ class _Build:
             self._good += libraries
 
     def _keep_what_worked(self) -> None:
-        """A registry that is down must not cost tasks a library that they had."""
+        """Brings over the old copy of each failed library, so an outage costs tasks nothing."""
         old = self._installer.packages_in(self._link)
         good = {each.package for each in self._good}
         packages: set[str] = set()

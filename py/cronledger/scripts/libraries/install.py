@@ -62,7 +62,7 @@ class Installed(TypedDict):
 def install_libraries(
     actor: Actor, node_context: NodeContext, report: Callable[[str], None], scope: Scope
 ) -> Installed:
-    """It waits for an ordered installation, which gives way, but for no other."""
+    """Installs the list. It waits for an ordered installation, which gives way, and no other."""
     waits = _has_order(actor)
     return install_list(actor, node_context, *_begin(actor, scope), report, waits=waits)
 
@@ -76,7 +76,7 @@ def install_list(
     *,
     waits: bool,
 ) -> Installed:
-    """Every installation comes through here, with a list that the policy has allowed."""
+    """Installs a list that the policy has allowed. Every installation comes through here."""
     folder, account = folder_of(actor, node_context), node_context.run_as
     libraries = [Library(**each) for each in listed]
     progress = Progress(node_context.home, actor.project_id)
@@ -183,7 +183,7 @@ def _has_order(actor: Actor) -> bool:
 
 
 def _begin(actor: Actor, scope: Scope) -> _Request:
-    """It takes the place of an order, so it also tries again what that has failed at."""
+    """Audits an installation. It replaces any order, and so retries what that has failed at."""
     if _has_order(actor):
         scope = scope._replace(if_failed=LANGUAGES)
     perform(actor, "begin_library_install", operation="library.install")

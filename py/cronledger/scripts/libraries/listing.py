@@ -40,7 +40,7 @@ def never_listed(actor: Actor, libraries: list[Library]) -> list[Library]:
 
 
 def add_libraries(actor: Actor, libraries: Iterable[Library]) -> list[Library]:
-    """Returns those that were not on the list. If there are none, no event is kept.
+    """Adds libraries, and returns those that are new. If none is, no event is kept.
 
     A name with a version replaces any other of its package.
     """
@@ -62,7 +62,7 @@ def remove_libraries(actor: Actor, libraries: list[Library]) -> list[Library]:
 
 
 def undo_removal(actor: Actor, event: str) -> None:
-    """Refused if the list has changed since, as it may now hold another version of the library."""
+    """Lists again what the event removed. It refuses if the list has changed since."""
     authorize(actor, "library.add", event)
     event_id = find_change(actor, event)["event_id"]
     with writing(actor.store):

@@ -56,7 +56,7 @@ class Library(NamedTuple):
 
     @property
     def identity(self) -> tuple[Kind, str]:
-        """The list has one name for each of these."""
+        """Its kind and package. The list has one name for each identity."""
         return self.kind, (self.package if self.kind != "system" else None) or self.name
 
     @property

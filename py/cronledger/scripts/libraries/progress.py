@@ -25,7 +25,7 @@ class Progress:
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
-        """The lock ends with its process, so a killed installation does not seem to go on."""
+        """Marks an installation as under way, by a lock that ends with its process."""
         with open_log(self._lock) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

@@ -31,7 +31,7 @@ _SEPARATOR = re.compile(r"(;|&&)")
 
 
 def read_typed(kind: Kind, text: str) -> ParsedLibraries:
-    """An installer's command decides the kind of its own names. Refused whole, or not at all."""
+    """Reads all the text, or refuses it. An installer's command decides its own names' kind."""
     entries = [
         read_entry(*entry) for _, line in pasted_lines(text) for entry in _entries(kind, line)
     ]

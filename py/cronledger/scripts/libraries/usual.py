@@ -9,7 +9,7 @@ from cronledger.store.policy import Actor, authorize, perform
 
 
 def give_usual_libraries(creator: Actor) -> None:
-    """Lists them and orders their installation, unless the environment declines."""
+    """Lists the usual libraries and orders their installation, unless the environment declines."""
     if os.environ.get("CRONLEDGER_NO_LIBRARIES", "0") not in ("", "0"):
         return
     try:

@@ -32,9 +32,9 @@ def general(context: RequestContext) -> Response:
             warning = code_warning(context.actor, scopes_in(texts.get("script-scopes") or ""))
             said = f" {say_phrase(warning)}" if warning else ""
             return done(_("Saved.") + said, url("settings.general"), undo_of_settings(event_id))
-    history = sorted(setting_history(context.actor), key=lambda each: -each["created_at_ms"])
+    history = list(setting_history(context.actor, _HISTORY_SHOWN))
     by_name = {each["name"]: each for each in settings}
-    return form.render("settings/settings", settings=by_name, history=history[:_HISTORY_SHOWN])
+    return form.render("settings/settings", settings=by_name, history=history)
 
 
 @pages.act("/settings/suggested-pattern", "setting.set")

@@ -49,9 +49,8 @@ def add(context: RequestContext) -> Response:
 def reset(context: RequestContext) -> Response:
     """Resets an app. The form names the revision, so a reload cannot end the new secret."""
     name = request.args.get("name", "")
-    for app in apps.list_apps(context.actor):
-        if app["name"] == name and app["revised_at_ms"] != number("seen"):
-            raise Refusal("app_was_reset")
+    if apps.find_app(context.actor, name)["revised_at_ms"] != number("seen"):
+        raise Refusal("app_was_reset")
     credentials, _files = reset_with_files(context.actor, _token_files(context), name)
     return render("access/app_secret", 201, name=name, credentials=credentials, warning=None)
 

@@ -32,8 +32,8 @@ def show(path: str, needs: str | Needs, *, writes: bool = False) -> Callable[[Ha
     return _listing("GET", path, needs, writes=writes)
 
 
-def act(path: str, needs: str | Needs, *, writes: bool = True) -> Callable[[Handler], Handler]:
-    return _listing("POST", path, needs, writes=writes)
+def act(path: str, needs: str | Needs) -> Callable[[Handler], Handler]:
+    return _listing("POST", path, needs, writes=True)
 
 
 def form(path: str, needs: str | Needs) -> Callable[[Handler], Handler]:

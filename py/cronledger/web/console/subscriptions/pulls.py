@@ -35,7 +35,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
         holder=holder,
         summary=summary_of(actor, context.secret_store, holder),
         subscription=read.show_subscription(actor, head["subscription_id"]),
-        pulls=list(read.pull_history(actor, head))[:_PULLS_SHOWN],
+        pulls=list(read.pull_history(actor, head, _PULLS_SHOWN)),
         unscheduled=read.unscheduled_scripts(actor, head),
         stand_ins=stand_in_schedules(actor, read.key_of(head)),
         edits=edits(actor, subscription_id) if context.may("script.read") else [],

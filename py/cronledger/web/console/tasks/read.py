@@ -57,16 +57,6 @@ def _followed_names(context: RequestContext, tasks: list[TaskSummary]) -> dict[s
     return {task.id: task.name for task in followed}
 
 
-def _stopping(context: RequestContext, tasks: list[TaskSummary]) -> set[str]:
-    """Returns the ids of the tasks whose live runs have all been told to stop."""
-    if all(task.activity != "running" for task in tasks):
-        return set()
-    live = list(queue.list_runs(context.actor, None, states=queue.LIVE_STATES))
-    return {run["task"] for run in live} - {
-        run["task"] for run in live if not run["stop_requested"]
-    }
-
-
 @pages.show("/tasks", "task.read")
 def listing(context: RequestContext) -> Response:
     (selection, archived), page = _filter(), page_number()
@@ -87,7 +77,7 @@ def listing(context: RequestContext) -> Response:
         "tasks/tasks",
         tasks=tasks,
         followed=_followed_names(context, tasks),
-        stopping=_stopping(context, tasks),
+        stopping=queue.stopping_tasks(context.actor, tasks),
         total=tasks[0].total if tasks else 0,
         page=page,
         page_size=_PAGE,
@@ -109,7 +99,7 @@ def one(context: RequestContext, task: str) -> Response:
         holder=sandbox,
         summary=summary_of(context.actor, context.secret_store, sandbox) if is_its_own else None,
         task=summary,
-        is_stopping=summary.id in _stopping(context, [summary]),
+        is_stopping=summary.id in queue.stopping_tasks(context.actor, [summary]),
         sequels=sequels_of(context.actor, summary),
         head=history[0],
         project_pattern=project_pattern(context.actor),
