@@ -63,6 +63,12 @@ def test_a_pull_that_ends_leaves_the_log_of_the_next(cli, pulled, monkeypatch):
     assert cli.ok("subscription", "log", 1).startswith("unchanged:")
 
 
+def test_status_names_the_subscriptions_that_are_trusted(cli, pulled):
+    for flag, trusted in (("--trusted", ["subscription/1"]), ("--no-trusted", [])):
+        cli.ok("subscription", "edit", 1, flag)
+        assert json.loads(cli.run("status", "--json").stdout)["sandbox"]["trusted"] == trusted
+
+
 def test_the_owners_files_stay_and_the_owners_edits_are_kept_aside(cli, pulled, repository):
     for name in ("a.py", "b.py", "mine.py", "d.py"):
         (pulled / name).write_text(f"my {name}")
