@@ -50,18 +50,22 @@ here=$(dirname "${BASH_SOURCE[0]}")
 source "$here/lib.sh" given words
 . ./lib.sh
 . ./fails.sh || echo "failed with $?"
+where
+again() { source -- ./lib.sh again; }
+export -f again
+bash -c again
 echo "${BASH_SOURCE##*/} ${seen[last]} $*"
 """,
         "lib.sh": b'declare -A seen=([last]=$1)\necho "$(basename "$BASH_SOURCE") $*"\n',
-        "fails.sh": b"return 3\n",
+        "fails.sh": b'where() { basename "${BASH_SOURCE[0]}"; }\nreturn 3\n',
     }
     for name, convert in (("clean", bytes), ("windows", from_windows)):
         (scripts / name).mkdir()
         for file, data in files.items():
             (scripts / name / file).write_bytes(convert(data))
         add(cli, name, f"task {name}/a.sh x y")
-        expected = ["lib.sh given words", "lib.sh x y", "failed with 3", "a.sh x x y"]
-        assert printed(cli, name) == expected
+        sourced = ["lib.sh given words", "lib.sh x y", "failed with 3"]
+        assert printed(cli, name) == [*sourced, "fails.sh", "lib.sh again", "a.sh x x y"]
 
 
 def test_a_pull_mends_them_once(cli, host, scripts):

@@ -3,7 +3,7 @@
 A command's role, its settings and some locks belong to the session, and would reach others.
 """
 
-import select
+import selectors
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -37,8 +37,10 @@ def _backend(
     """Returns the backend's process id, or None if there is no answer in time."""
     line = connection.pgconn
     line.send_query(query.encode())
-    if not select.select([line.socket], [], [], seconds)[0]:
-        return None
+    with selectors.PollSelector() as waiting:  # select() takes no descriptor above 1,023
+        waiting.register(line.socket, selectors.EVENT_READ)
+        if not waiting.select(seconds):
+            return None
     answer, *_ = iter(line.get_result, None)
     if answer.status != psycopg.pq.ExecStatus.TUPLES_OK:
         raise psycopg.OperationalError(answer.error_message.decode(errors="replace"))

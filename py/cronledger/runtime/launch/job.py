@@ -1,7 +1,6 @@
 """The processes of one run, which are stopped as a whole."""
 
 import errno
-import fcntl
 import os
 import shutil
 import signal
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.descriptors import copy_above_scripts_own
 from cronledger.runtime.launch.process import AFTER_MARK, Launch
 from cronledger.runtime.launch.process_tree import ProcessTree
 from cronledger.runtime.linux import create_memory_file
@@ -25,7 +25,6 @@ Environment = dict[bytes, bytes]
 GRACE_SECONDS = 10.0
 TIMED_OUT_STATUS = 124  # as timeout(1) has it
 _HOOKS_ALONE_SECONDS = 60
-ABOVE_SCRIPTS_OWN = 300  # scripts take descriptors such as 9 and 200 for their locks
 
 
 class Ending(NamedTuple):
@@ -138,7 +137,7 @@ def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
         for name, text in launch.files.items():
             with open(create_memory_file(name), "wb") as file:
                 file.write(as_bytes(text))
-                files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, ABOVE_SCRIPTS_OWN)
+                files[name] = copy_above_scripts_own(file)
         yield files
     finally:
         for descriptor in files.values():

@@ -1,10 +1,9 @@
 """Files in memory through which a process reports to its node."""
 
-import fcntl
 import os
 from dataclasses import replace
 
-from cronledger.runtime.launch.job import ABOVE_SCRIPTS_OWN
+from cronledger.runtime.launch.descriptors import copy_above_scripts_own
 from cronledger.runtime.launch.process import Launch
 from cronledger.runtime.linux import create_memory_file
 
@@ -19,7 +18,7 @@ class Output:
     def __init__(self, name: str) -> None:
         self._name = name
         with open(create_memory_file(name), "rb") as file:
-            self._descriptor = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, ABOVE_SCRIPTS_OWN)
+            self._descriptor = copy_above_scripts_own(file)
 
     def given_to(self, launch: Launch) -> Launch:
         return replace(launch, outputs=launch.outputs | {self._name: self._descriptor})

@@ -10,6 +10,7 @@ from uuid import uuid4
 from cronledger.model.errors.refusal import Refusal, as_refusal
 from cronledger.model.notices import listening
 from cronledger.runtime.context import NODE, NodeContext
+from cronledger.runtime.launch.descriptors import runs_within_limit_on_open_files
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.node.backups import ScheduledBackups
 from cronledger.runtime.node.checkpoints import DailyCheckpoint
@@ -95,6 +96,7 @@ class Dispatcher:
         self._schema_seen: object = None
         self._edits_seen: object = None
         self._most: int | None = None  # runs at once, until the next edit
+        self._has_told_of_open_files = False
         self._has_booted, self._is_recovering = False, False
         self._has_seen_a_step, self._has_waited_for_leases = False, False
         self._start_runs_at = self._next_round_at = self._ignore_writes_until = 0.0
@@ -254,7 +256,14 @@ class Dispatcher:
         """
         if self._most is None:
             asked = store.call("node_limits")["concurrency"] if self._limits.by_settings else None
-            self._most = max(self._limits.concurrency, asked or 0)
+            wanted = max(self._limits.concurrency, asked or 0)
+            self._most = min(wanted, runs_within_limit_on_open_files())
+            if self._most < wanted and not self._has_told_of_open_files:
+                self._has_told_of_open_files = True
+                self._say(
+                    f"warning: the limit on open files allows {self._most} runs at once, not"
+                    f" {wanted}. Raise `ulimit -Hn`, or LimitNOFILE in a systemd unit."
+                )
         return self._most
 
     def _store(self) -> Store:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from cronledger.runtime.launch.descriptors import raise_limit_on_open_files
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.node.log_writer import LogWriter
@@ -16,6 +17,7 @@ _LAST_REPORT_SECONDS = 5
 
 class Node:
     def __init__(self, name: str, stop_reason: str) -> None:
+        raise_limit_on_open_files()
         self.name, self.stop_as = name, Ending("cancelled", stop_reason)
         self._wakeup, self.work_wakeup = Wakeup(), Wakeup()
         self._signals = Signals(self._wakeup)

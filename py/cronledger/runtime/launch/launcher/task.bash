@@ -185,6 +185,9 @@ _task_source_script() {
         # What it sources has come from Windows too.
         shopt -s expand_aliases
         alias {.,source}='\. "$_task_source_converted" "$#" "$@"'
+        # An exported function takes the alias into another bash.
+        export _task_source_converted
+        export -f _task_is_from_windows
         . "$_task_source_converted" "$#" "$@" "${_task_words[0]}"
     else
         . "${_task_words[0]}"
