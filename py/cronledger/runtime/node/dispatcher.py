@@ -90,8 +90,8 @@ class Dispatcher:
         self._backups = ScheduledBackups(node_context, say)
         self._libraries = LibraryOrders(node_context, say)
         self._checkpoint = DailyCheckpoint(node_context, problems, say)
-        # When the tick began, or the sleep will end. If that is long ago, the worker is stuck.
-        self.awake_at = uptime()
+        # When the tick began, or the sleep will end.
+        self._awake_at = uptime()
         self._answer: _Answer | None = None
         self._schema_seen: object = None
         self._edits_seen: object = None
@@ -101,10 +101,15 @@ class Dispatcher:
         self._has_seen_a_step, self._has_waited_for_leases = False, False
         self._start_runs_at = self._next_round_at = self._ignore_writes_until = 0.0
 
+    @property
+    def stuck_seconds(self) -> float:
+        """Starting hundreds of runs makes a long tick, but each start shows that it goes on."""
+        return uptime() - max(self._awake_at, self._runner.last_start_at)
+
     def work(self) -> None:
         node = self._node
         while not node.is_over and (self._runner.is_busy or not node.is_stopping):
-            self.awake_at = uptime()
+            self._awake_at = uptime()
             with listening(self._say):
                 pause = self._try_tick()
             self._sleep(pause)
@@ -121,12 +126,12 @@ class Dispatcher:
         self._connection.close()
 
     def _sleep(self, seconds: float) -> None:
-        self.awake_at, wakeup = uptime() + seconds, self._node.work_wakeup
+        self._awake_at, wakeup = uptime() + seconds, self._node.work_wakeup
         rest = (
             seconds if self._is_recovering else min(seconds, self._ignore_writes_until - uptime())
         )
         if not wakeup.wait(rest):
-            self._connection.sleep(wakeup, self.awake_at - uptime())
+            self._connection.sleep(wakeup, self._awake_at - uptime())
 
     def _tell_of(self, run: Row, ending: Ending) -> None:
         detail = ending.reason or f"exit code {ending.exit_code}"
@@ -208,7 +213,7 @@ class Dispatcher:
 
     def _pause(self, store: Store, before: Row, *, has_more_to_delete: bool) -> float:
         """Returns how long to sleep. Our own writes do not wake us, so it reads the pulse again."""
-        pulse, read_at, starts_runs = before, self.awake_at, self._limits.concurrency > 0
+        pulse, read_at, starts_runs = before, self._awake_at, self._limits.concurrency > 0
         had_queue = starts_runs and before["has_queue"]
         if not had_queue:  # with a queue it soon looks again anyway
             pulse, read_at = store.call("pulse"), uptime()
@@ -229,7 +234,7 @@ class Dispatcher:
             self._backups.look_at,
             *self._notifier.timers,
         )
-        instants += (each for each in timers if each > self.awake_at)
+        instants += (each for each in timers if each > self._awake_at)
         has_a_child = starts_runs and any(
             part.is_waiting
             for part in (self._puller, self._backups, self._libraries, self._checkpoint)
@@ -292,7 +297,7 @@ class Dispatcher:
             step = (pulse["now_ms"] - before.now_ms) / 1000 - elapsed
             self._has_seen_a_step |= abs(step) > _STEP_SECONDS
             # An answer that was long on its way shows an old time.
-            if abs(step) > _STEP_SECONDS and uptime() - self.awake_at < _STEP_SECONDS:
+            if abs(step) > _STEP_SECONDS and uptime() - self._awake_at < _STEP_SECONDS:
                 self._say(
                     f"clock_stepped: The clock moved by {step:+,.0f} s, or the machine slept."
                 )

@@ -65,7 +65,7 @@ class Runner:
         self._held: dict[tuple[int, int], _Held] = {}
         # Such a store, or a standby that lagged, may also show a finished run as still running.
         self._reported: dict[tuple[int, int], Ending | None] = {}
-        self._renewed_at = 0.0
+        self._renewed_at = self.last_start_at = 0.0
 
     @property
     def is_busy(self) -> bool:
@@ -151,6 +151,7 @@ class Runner:
                     self.exchange(store, most=0, shared=False)
                     return self.follow(store)
                 self._held[key] = self._start(store, run, since or uptime())
+                self.last_start_at = uptime()
         return list(ours.values())
 
     def _stop(self, held: _Held, ending: Ending) -> None:

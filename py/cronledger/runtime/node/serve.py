@@ -14,7 +14,6 @@ from cronledger.runtime.node.node_files import living_node
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.node.vault_watch import OUT_OF_REACH
-from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Store
 from cronledger.store.pool import Pool
 
@@ -71,7 +70,7 @@ class Server:
                 log.finish(1)
 
     def _check_health(self, worker: Dispatcher, problems: NodeProblems) -> None:
-        stuck_for = uptime() - worker.awake_at
+        stuck_for = worker.stuck_seconds
         problems.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
         for topic, code in self._listener_problems().items():
             problems.note(topic, code)
