@@ -5,11 +5,10 @@ from datetime import date, tzinfo
 
 from cronledger.model.units.duration import DAY_MS
 from cronledger.runs.by_day import days_until_today, span_of
-from cronledger.store.base import Row
+from cronledger.store.base import EVERY_ROW, Row
 from cronledger.store.policy import Actor, authorize
 
 MOST_DAYS = 366
-_EVERY_ROW = 2**31 - 1
 
 
 class Dashboard:
@@ -29,7 +28,7 @@ class Dashboard:
         spans_json = json.dumps([span_of(day, self._zone) for day in days])
         return list(zip(days, self._rows("dashboard_days", spans_json=spans_json), strict=True))
 
-    def by_task(self, figure: str, most: int = _EVERY_ROW) -> list[Row]:
+    def by_task(self, figure: str, most: int = EVERY_ROW) -> list[Row]:
         """Ranks today's tasks, the highest first, by time, runs, succeeded or failed."""
         return self._rows("dashboard_ranking", figure=figure, most=most)
 

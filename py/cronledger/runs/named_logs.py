@@ -13,11 +13,10 @@ from cronledger.model.units.instants import local_time
 from cronledger.runtime.launch.logs import log_path, logs_folder, stored_name
 from cronledger.scripts.recording import file_change
 from cronledger.settings.values import project_zone
-from cronledger.store.base import Row
+from cronledger.store.base import EVERY_ROW, Row
 from cronledger.store.policy import Actor, authorize
 
 LISTED_FOR_A_TASK = 100
-_ALL_RUNS = 2**31 - 1
 _FOLDERS_AT_ONCE = 50
 END_MARK = "\u3000" * 5
 
@@ -95,7 +94,7 @@ class NamedLogs:
         last_digits = last_digits_in(file or "")
         if file is None or last_digits is not None:
             for key in self._tasks_by_folder().get(folder, ()):
-                logs = self.of_task(key, folder, _ALL_RUNS, last_digits)
+                logs = self.of_task(key, folder, EVERY_ROW, last_digits)
                 yield from (log for log in logs if file in (None, log.file))
 
     def remove(self, folder: str, file: str | None) -> None:

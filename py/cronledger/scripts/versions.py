@@ -9,10 +9,9 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Parts
 from cronledger.model.scripts import blob_id
 from cronledger.scripts.files import Scripts
-from cronledger.store.base import Row
+from cronledger.store.base import EVERY_ROW, Row
 from cronledger.store.policy import Actor, authorize, may
 
-_ALL = 2**31 - 1
 _COMPARED_LINES = 20_000  # difflib can take the square of it
 
 
@@ -39,20 +38,20 @@ class Edit(TypedDict):
 
 
 def history(
-    scripts: Scripts, parts: Parts, before: int | None = None, most: int = _ALL
+    scripts: Scripts, parts: Parts, before: int | None = None, most: int = EVERY_ROW
 ) -> list[Version]:
     """Lists a script's versions, newest first."""
     if not parts:
         raise Refusal("path_invalid")
-    before = min(before or _ALL, _ALL)
+    before = min(before or EVERY_ROW, EVERY_ROW)
     rows = _rows(scripts, "script_versions", path="/".join(parts), before=before, most=most)
     digest = _digest_on_disk(scripts, parts)
-    if not rows and before == _ALL and digest is None:
+    if not rows and before == EVERY_ROW and digest is None:
         raise Refusal("path_unknown")
     return [_version(row, digest) for row in rows]
 
 
-def newest_versions(scripts: Scripts, skipped: int = 0, most: int = _ALL) -> list[Version]:
+def newest_versions(scripts: Scripts, skipped: int = 0, most: int = EVERY_ROW) -> list[Version]:
     """Lists the newest version of each script, whether or not its file is still there."""
     rows = _rows(scripts, "newest_script_versions", skipped=skipped, most=most)
     return [_version(row, _digest_on_disk(scripts, row["path"].split("/"))) for row in rows]
@@ -62,7 +61,7 @@ def text_of(scripts: Scripts, parts: Parts, version: int | None) -> bytes | None
     """Returns a version's text, or the file's if no version is named. A removal gives None."""
     if version is None:
         return scripts.read(parts)
-    path, before = "/".join(parts), min(version + 1, _ALL)
+    path, before = "/".join(parts), min(version + 1, EVERY_ROW)
     rows = _rows(scripts, "script_versions", path=path, before=before, most=1)
     if not rows or rows[0]["version"] != version:
         raise Refusal("script_version_unknown", path=path, version=version)

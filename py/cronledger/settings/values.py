@@ -17,7 +17,7 @@ from cronledger.model.units.time_of_day import parse_time_of_day
 from cronledger.model.units.timezones import timezone_named, timezone_or_utc
 from cronledger.runtime.fail_on.patterns import OFF, checked_pattern
 from cronledger.settings.secret_parts import CODE_KINDS, Parts, change_of, keep_secret, shown
-from cronledger.store.base import Row, Store
+from cronledger.store.base import EVERY_ROW, Row, Store
 from cronledger.store.change_sets import auditing_code_edits, change_set
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.targets import named
@@ -79,7 +79,7 @@ def list_settings(actor: Actor) -> list[Setting]:
 def setting_history(actor: Actor, newest: int | None = None) -> Iterator[SettingRevision]:
     """Lists every revision, oldest first, or else that many of the newest, newest first."""
     authorize(actor, "task.read")
-    asked = {"direction": -1 if newest else 1, "most": newest or 2**31 - 1}
+    asked = {"direction": -1 if newest else 1, "most": newest or EVERY_ROW}
     for row in actor.store.rows("setting_history", project_id=actor.project_id, **asked):
         yield {
             "name": row["name"],

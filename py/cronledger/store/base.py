@@ -14,6 +14,7 @@ Row = dict[str, Any]
 Chunk = list[tuple[Any, ...]]
 # Each object that the store owns, as "kind name", and its definition.
 Catalog = dict[str, str]
+EVERY_ROW = 2**31 - 1  # as the limit of a query
 
 _Result = TypeVar("_Result")
 _RETRY_PAUSES_SECONDS = (0.01, 0.05, 0.2)

@@ -9,7 +9,7 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.catalog import Listed
 from cronledger.model.errors.refusal import Refusal
 from cronledger.settings.secret_parts import whole_value
-from cronledger.store.base import Row
+from cronledger.store.base import EVERY_ROW, Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.subscriptions.fetch.source import Remote
 from cronledger.subscriptions.given_schedules import GivenSchedules, given_by_pulls
@@ -118,7 +118,7 @@ def source_to_fetch(actor: Actor, head: Row, secret_store: SecretStore) -> Remot
     return source_of(head, secret_store).with_defaults(partial(whole_value, actor, secret_store))
 
 
-def pull_history(actor: Actor, head: Row, most: int = 2**31 - 1) -> Iterator[Pull]:
+def pull_history(actor: Actor, head: Row, most: int = EVERY_ROW) -> Iterator[Pull]:
     """Lists the pulls that changed something, newest first."""
     given = given_by_pulls(actor, key_of(head))
     for row in actor.store.rows("pull_history", most=most, **key_of(head)):

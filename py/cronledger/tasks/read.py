@@ -9,13 +9,11 @@ from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.node.scheduler import next_instant_ms
-from cronledger.store.base import Row
+from cronledger.store.base import EVERY_ROW, Row
 from cronledger.store.policy import Actor, authorize, may
 from cronledger.store.targets import named
 from cronledger.tasks.labels import FOLLOWS_LABEL, TIMEZONE_LABEL, Labels, listed_labels
 from cronledger.tasks.selection import Selection, filters_of, keys_of
-
-_EVERY_ROW = 2**31 - 1
 
 
 class TaskSummary(NamedTuple):
@@ -116,7 +114,7 @@ def list_tasks(
     order: Order = Order(),  # noqa: B008
     *,
     archived: bool | None = False,
-    most: int = _EVERY_ROW,
+    most: int = EVERY_ROW,
     skipped: int = 0,
     with_recent_runs: bool = False,
 ) -> Iterator[TaskSummary]:
