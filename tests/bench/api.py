@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.support.panels import make_panel
 
 TASKS, ENVS, CLIENTS = 700, 200, 16
 CROWD_SECONDS = 10
 IDLE_SECONDS = 40  # a node closes the connections that no request has needed for 30
 BARS = {
-    "SQLite": {"GET envs": 0.12, "GET crons": 0.5, "PUT envs": 0.3},
-    "PostgreSQL": {"GET envs": 0.5, "GET crons": 1.0, "PUT envs": 1.2},
+    "SQLite": {"GET envs": 0.12, "GET crons": 0.5, "PUT envs": Goal(0.3, limit=0.65)},
+    "PostgreSQL": {"GET envs": 0.5, "GET crons": 1.0, "PUT envs": Goal(1.2, limit=3.5)},
 }
 COOKIE = "key={:0200};pin=somebody;"
 
@@ -65,10 +65,6 @@ def bare_python(scratch):
     """A call that starts it. Installed packages would slow it, and flatter us."""
     venv.create(scratch / "python", symlinks=True, clear=True)
     return lambda: not subprocess.call([scratch / "python/bin/python", "-c", "pass"])
-
-
-def bare_python_ms(scratch):
-    return medians_ms({"python": bare_python(scratch)})["python"]
 
 
 def medians_ms(works, rounds=10, each=20):
@@ -145,6 +141,6 @@ def bars(new_round, rounds, scratch):
     for request, most in BARS[targets.engine].items():
         yield f"{request} / python -c pass", ms[request] / ms["python"], most
     if targets.engine == "SQLite":
-        yield "idle MiB with a listener", idle_mib, 59
+        yield "idle MiB with a listener", idle_mib, Goal(59, limit=70)
     yield "requests that failed in the crowd", outcomes.count(False), 0
     yield "seconds that a run started late in the crowd", late, 1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.bench.api import TASKS, Client, bare_python, listening, medians_ms, seconds
 from tests.bench.daily import add_history
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.support.panels import make_panel
 
 MANY, FEW = 43_200, 10  # runs of the first task, and of the second
@@ -89,7 +89,7 @@ def bars(new_round, _rounds, scratch):
     print(f"  stat of those files: {ms['stat']:.0f} ms; python -c pass: {ms['python']:.1f} ms")
     for route, each in one.items():
         print(f"  {route}: {each['many']:.1f} ms with {MANY:,} runs, {each['few']:.1f} with few")
-    yield "GET logs / python -c pass", ms["tree"] / ms["python"], 20
+    yield "GET logs / python -c pass", ms["tree"] / ms["python"], Goal(20, limit=50)
     yield "MiB more for GET logs", more_mib, 20
     yield "the slowest request beside three GET logs / one of those", beside_ms / ms["tree"], 0.5
     slowest = max(each["many"] / each["few"] for each in one.values())

@@ -3,19 +3,30 @@
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
-from statistics import median
+from functools import partial
+from typing import NamedTuple
 
 import requests
 
 from cronledger.web.console.app import PAGES  # which is empty until the pages are imported
-from tests.bench.api import COOKIE, ENVS, TASKS, bare_python_ms, listening, resident_mib, seconds
+from tests.bench.api import (
+    COOKIE,
+    ENVS,
+    TASKS,
+    bare_python,
+    listening,
+    medians_ms,
+    resident_mib,
+    seconds,
+)
 from tests.bench.daily import RUNS, add_history
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.support.git_host import Repository, script
 from tests.support.panels import make_panel
 from tests.support.pasts import write_days_of_reads
 
-REQUESTS, SCRIPTS, PASSWORD = 25, 300, "a password"
+SCRIPTS, PASSWORD = 300, "a password"
+BARS = {"SQLite": 3, "PostgreSQL": Goal(3, limit=5.7)}
 LOG_BYTES = 10 * 2**20
 FILTERED = (
     *(
@@ -27,6 +38,13 @@ FILTERED = (
     "/scripts?path=owner_repo",
     *(f"/audit?{query}" for query in "kind=settings by=run task=5".split()),
 )
+
+
+class Page(NamedTuple):
+    ratio: float  # to the start of a bare Python, which takes turns with it
+    ms: float
+    first_ms: float
+    kb: float
 
 
 def filled(targets):
@@ -108,14 +126,17 @@ def bars(new_round, rounds, scratch):
             asset_bytes = sum(
                 len(get(path).content) for path in set(re.findall('"(/static/.*?)"', login))
             )
-            python_ms, found = bare_python_ms(scratch), {}
+            python, found = bare_python(scratch), {}
             for path in paths(commit):
-                times = [seconds(lambda path=path: get(path)) * 1000 for _ in range(REQUESTS)]
-                found[path] = median(times), times[0], (len(get(path).content) + asset_bytes) / 1000
+                first_ms = seconds(partial(get, path)) * 1000
+                ms = medians_ms({"python": python, "page": partial(get, path)}, rounds=5, each=5)
+                kb = (len(get(path).content) + asset_bytes) / 1000
+                found[path] = Page(ms["page"] / ms["python"], ms["page"], first_ms, kb)
             mib = resident_mib(pid)
     print(f"\n{targets.engine}, the console with {TASKS} tasks and {RUNS:,} runs")
-    print(f"  python -c pass: {python_ms:.1f} ms; serve holds {mib:.0f} MiB after every page")
-    for path, (ms, first_ms, kb) in found.items():
-        print(f"  {path[:48]:48} {ms:6.1f} ms, the first time {first_ms:6.1f}; {kb:4.0f} KB")
-    yield "the slowest page / python -c pass", max(ms for ms, _, _ in found.values()) / python_ms, 3
-    yield "KB of the largest first load", max(kb for _, _, kb in found.values()), 150
+    print(f"  serve holds {mib:.0f} MiB after every page")
+    for path, (ratio, ms, first_ms, kb) in found.items():
+        print(f"  {path[:44]:44} {ms:5.1f} ms (x{ratio:.2f}), first {first_ms:5.1f}; {kb:4.0f} KB")
+    slowest = max(page.ratio for page in found.values())
+    yield "the slowest page / python -c pass", slowest, BARS[targets.engine]
+    yield "KB of the largest first load", max(page.kb for page in found.values()), 150

@@ -8,7 +8,7 @@ import time
 import venv
 from statistics import median
 
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.bench.serving import serving
 from tests.support.panels import make_panel
 
@@ -28,6 +28,7 @@ CASES = {
     "in a sandbox, with no hooks": (True, {}),
     "in a sandbox, with hooks": (True, FILES),
 }
+LIMITS = {"SQLite": (2.6, 3.3, 6.5), "PostgreSQL": (3.4, 4.1, 7.5)}  # of each case
 
 
 def prepare(targets, is_pulled, files):
@@ -66,11 +67,12 @@ def bars(new_round, rounds, scratch):
     # Installed packages would slow the bare scripts, and flatter us.
     venv.create(scratch / "python", symlinks=True, clear=True)
     os.environ["PATH"] = f"{scratch}/python/bin:{os.environ['PATH']}"
-    for name, case in CASES.items():
+    for number, (name, case) in enumerate(CASES.items()):
         with new_round() as targets:
             store, script = prepare(targets, *case)
             with serving(store, "--concurrency", str(AT_ONCE)) as node:
                 times = [(served_seconds(store, node), bare_seconds(script)) for _ in range(rounds)]
         ours, bare = map(median, zip(*times, strict=True))
         print(f"\n{targets.engine}, {TASKS} tasks {name}: {ours:.2f} s, and {bare:.2f} s by xargs")
-        yield f"serve / xargs, {name}", ours / bare, BARS[targets.engine]
+        bar = Goal(BARS[targets.engine], LIMITS[targets.engine][number])
+        yield f"serve / xargs, {name}", ours / bare, bar

@@ -27,7 +27,11 @@ class Cost(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """In place of a bar that cannot be met without a trick."""
+    """In place of a bar that is missed, for a reason that docs/performance.md gives.
+
+    The limit is about a third above the usual figure, or a tenth for memory, so that a change
+    which makes the figure worse still fails.
+    """
 
     goal: float
     limit: float

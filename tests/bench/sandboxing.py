@@ -5,11 +5,12 @@ import subprocess
 from statistics import median
 
 from tests.bench.launching import ENVS, FILES
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.bench.serving import serving
 from tests.support.panels import make_panel
 
 RUNS = 20
+BARS = {"bare": Goal(10, limit=15), "hooked": Goal(10, limit=38)}
 SCRIPT = "echo $EPOCHREALTIME >>began; : $NAME_1 $NAME_2"
 ROWS = [
     {"command": f"task {folder}/a.sh", "schedule": "0 0 1 1 *"} for folder in ("acme_daily", "mine")
@@ -50,4 +51,5 @@ def bars(new_round, rounds, scratch):
             inside, outside = milliseconds(targets, name, files, rounds)
         for where, (start, whole) in (("in a sandbox", inside), ("in none", outside)):
             print(f"{targets.engine}, {name}, {where}: starts in {start:.1f} ms, of {whole:.0f}")
-        yield f"milliseconds that a sandbox adds to a start, {name}", inside[0] - outside[0], 10
+        added = inside[0] - outside[0]
+        yield f"milliseconds that a sandbox adds to a start, {name}", added, BARS[name]

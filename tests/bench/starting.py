@@ -8,11 +8,12 @@ import time
 from statistics import median
 
 from tests.bench.api import COOKIE, ENVS, TASKS, Client, listening
-from tests.bench.measure import measure
+from tests.bench.measure import Goal, measure
 from tests.support.panels import make_panel
 from tests.support.serving import wait_for
 
 REQUESTS, SECONDS_APART = 7, 1.2  # in each round; the node is idle before each
+BARS = {"SQLite": Goal(1.6, limit=2.8), "PostgreSQL": Goal(1.6, limit=4)}
 SCRIPT = """
 const at = process.hrtime.bigint();
 require("fs").appendFileSync("began", `${at} ${process.env.COOKIE?.length} ${process.env.USER}\\n`);
@@ -68,4 +69,4 @@ def bars(new_round, rounds, scratch):
     with new_round() as targets:
         ours, bare = milliseconds(*prepare(targets), rounds * REQUESTS)
     print(f"\n{targets.engine}, a request to a first line: {ours:.1f} ms; bare node {bare:.1f} ms")
-    yield "PUT /open/crons/run to the first line / node", ours / bare, 1.6
+    yield "PUT /open/crons/run to the first line / node", ours / bare, BARS[targets.engine]

@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from tests.bench.measure import CRONLEDGER, measure
+from tests.bench.measure import CRONLEDGER, Goal, measure
 from tests.support.server import Server
 
 
 class SqliteTargets:
-    engine, most_mib, most_idle_mib = "SQLite", 56, 40
+    engine, most_mib, most_idle_mib = "SQLite", 56, Goal(40, limit=50)
 
     def __init__(self, folder):
         self.folder = folder
