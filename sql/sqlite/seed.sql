@@ -162,7 +162,7 @@ insert into schema_migrations values
     (30, '0030_runs', '55fbeb996c8489eb652007b13ff9701fc992b570eade34f3b522aa39bb265b24', (select now_ms from clock)),
     (31, '0031_scripts', 'ce397f2e382d021d7ae0386ac4bac46c7dc9dca8ea01aaf9063d39ed94b488a6', (select now_ms from clock)),
     (32, '0032_trail', '1415ddaf3058e23c6e6b4e87d1414c62b80ba785b23ad7df87db30ea4ad8d045', (select now_ms from clock)),
-    (33, '0033_definitions', 'df27fbe8cd9c8611ae20c49526dc2b23e7e14bac7fe65e6769bb807c601bc636', (select now_ms from clock));
+    (33, '0033_definitions', '7fea52dabff49ecfef2272d8169aa3fc9b8ca0d5a83ce6bfdc57edfbca58cbf4', (select now_ms from clock));
 
 insert into sqlite_sequence values
     ('runs', 0),

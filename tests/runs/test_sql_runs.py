@@ -188,6 +188,8 @@ def test_overlap(db, due, overlap, then, stop):
         ("node = 'b'", "run_keeps_its_facts"),
         ("scheduled_at_ms = 5", "run_keeps_its_facts"),
         ("secret_ref = null", "run_keeps_its_facts"),
+        ("passed_over = 7", "run_keeps_its_facts"),
+        (f"commit_id = '{'a' * 40}'", "run_keeps_its_facts"),
         ("state = 'lost', finished_at_ms = 5, lease_until_ms = null", "time_is_the_databases"),
         (f"state = 'odd', finished_at_ms = {CLOCK}, lease_until_ms = null", "run_state_is_known"),
         (

@@ -219,6 +219,9 @@ def test_a_run_notes_the_commit_of_its_start(db):
     pull(db, "a", OTHER)
     start(db)
     assert db.run("select commit_id from runs") == [(OTHER,)]
+    for other in ("null", "(select commit_id from pulls where pull_no = 1)"):
+        with db.refuses("run_keeps_its_facts"):
+            db.run(f"update runs set commit_id = {other}")
 
 
 def test_a_line_that_names_a_script_gets_no_duplicate_and_is_not_retired(db):

@@ -6335,10 +6335,10 @@ begin
     select raise(abort, 'run_keeps_its_facts')
     where (
         new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
-        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id
+        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id, new.passed_over
     ) is not (
         old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
-        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id
+        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id, old.passed_over
     ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
       or (old.state <> 'queued' or new.state <> 'running')
         and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
@@ -7384,6 +7384,17 @@ begin
         where task_key = new.task_key order by pull_no desc limit 1
     )
     where run_id = new.run_id;
+end;
+
+-- The trigger above writes a run's commit just after the start, so one write must get through.
+create trigger runs_keep_their_commit before update of commit_id on runs
+when new.commit_id is not old.commit_id
+begin
+    select raise(abort, 'run_keeps_its_facts')
+    where old.state <> 'running' or old.commit_id is not null or not exists (
+        select 1 from task_subscriptions join pulls using (project_id, subscription_id)
+        where task_key = new.task_key and commit_id = new.commit_id
+    );
 end;
 
 create trigger pulls_tell after insert on change_sets

@@ -168,15 +168,17 @@ begin
     perform refuse('run_keeps_its_facts')
     where (
         new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
-        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id,
+        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id, new.passed_over,
         new.node, new.node_login
     ) is distinct from (
         old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
-        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id,
+        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id, old.passed_over,
         coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
     ) or new.stop_requested < old.stop_requested
-      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
-          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
+      or not starts
+        and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox, new.commit_id)
+            is distinct from
+            (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox, old.commit_id);
     perform refuse('run_follows_its_states')
     where new.state <> old.state and case old.state
         when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')

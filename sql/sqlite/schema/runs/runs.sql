@@ -157,10 +157,10 @@ begin
     select raise(abort, 'run_keeps_its_facts')
     where (
         new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
-        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id
+        new.scheduled_at_ms, new.admitted_at_ms, new.attempt, new.after_run_id, new.passed_over
     ) is not (
         old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
-        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id
+        old.scheduled_at_ms, old.admitted_at_ms, old.attempt, old.after_run_id, old.passed_over
     ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
       or (old.state <> 'queued' or new.state <> 'running')
         and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)

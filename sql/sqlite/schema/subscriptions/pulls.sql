@@ -133,6 +133,17 @@ begin
     where run_id = new.run_id;
 end;
 
+-- The trigger above writes a run's commit just after the start, so one write must get through.
+create trigger runs_keep_their_commit before update of commit_id on runs
+when new.commit_id is not old.commit_id
+begin
+    select raise(abort, 'run_keeps_its_facts')
+    where old.state <> 'running' or old.commit_id is not null or not exists (
+        select 1 from task_subscriptions join pulls using (project_id, subscription_id)
+        where task_key = new.task_key and commit_id = new.commit_id
+    );
+end;
+
 create trigger pulls_tell after insert on change_sets
 begin
     insert into queue_facts
