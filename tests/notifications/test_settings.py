@@ -68,7 +68,7 @@ def test_init_takes_the_language_from_the_option_or_else_the_locale(cli):
 
 @pytest.mark.only("sqlite")
 def test_init_and_adopt_ask_once_at_a_terminal(cli, panel, monkeypatch):
-    for module in ("access.users", "adoption.adopt", "common.prompt"):
+    for module in ("upkeep.init", "adoption.questions", "common.prompt"):
         monkeypatch.setattr(f"cronledger.cli.{module}.is_at_a_terminal", lambda: True)
     cli.ok("init", "--project", "new", input="fr\n中文\n")
     assert setting(cli, "language", "--project", "new") == "zh"

@@ -79,6 +79,17 @@ def test_a_folder_that_another_subscription_keeps_is_copied_from(cli, pulled, re
     assert cli.sql("select distinct sandbox from subscription_sandboxes") == [("subscription/1",)]
 
 
+def test_a_rename_leaves_the_owners_notifier_in_the_folder(cli, pulled, repository):
+    (pulled.parent / "notify.py").write_text("mine = 1\n")
+    repository.commit({"plain.py": BODY})
+    pull(cli)
+    copy = (pulled / "notify.py").read_text()
+    repository.commit({"plain.py": None, "sub/plain.py": BODY})
+    assert "moved: acme_daily/plain.py" in cli.ok("subscription", "pull", 1)
+    assert (pulled / "notify.py").read_text() == copy
+    assert not (pulled / "sub/notify.py").exists()
+
+
 def test_choices_follow_a_rename_and_its_rollback(cli, pulled, repository):
     repository.commit({"plain.py": BODY})
     pull(cli)

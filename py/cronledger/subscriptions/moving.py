@@ -54,7 +54,7 @@ class Mover:
         self, old: PurePosixPath, new: PurePosixPath, *, copies: bool, is_renamed: bool = False
     ) -> None:
         for folder in (old, new):
-            withdraw_stand_ins(self._scripts, folder.parts)
+            withdraw_stand_ins(self._scripts, folder.parts, keeping=self._wanted)
         for name, mode in self._modes_in(old).items():
             source, target, is_folder = old / name, new / name, stat.S_ISDIR(mode)
             if source == new or source in new.parents or (copies and name in _MADE_AGAIN):

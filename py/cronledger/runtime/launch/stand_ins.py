@@ -12,7 +12,7 @@ import hashlib
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -80,7 +80,9 @@ def _copy_of_the_owners(name: str, *folders: Path | None) -> bytes | None:
     return None
 
 
-def withdraw_stand_ins(scripts: Folder, folder: Parts, *, only_if_alone: bool = False) -> None:
+def withdraw_stand_ins(
+    scripts: Folder, folder: Parts, *, only_if_alone: bool = False, keeping: Container[str] = ()
+) -> None:
     """Removes our notifiers from a folder that is to move or go. The next run brings them back."""
     with suppress(OSError, Refusal), scripts.opened(folder) as opened:
         names = os.listdir(opened)
@@ -88,7 +90,8 @@ def withdraw_stand_ins(scripts: Folder, folder: Parts, *, only_if_alone: bool = 
         ours = [
             path[-1]
             for path in paths
-            if _is_ours(path, _start_of(scripts, path, MAX_FILE_BYTES) or b"")
+            if "/".join(path) not in keeping
+            and _is_ours(path, _start_of(scripts, path, MAX_FILE_BYTES) or b"")
         ]
         if len(ours) == len(names) or not only_if_alone:
             for name in ours:
