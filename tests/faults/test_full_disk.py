@@ -36,7 +36,7 @@ def try_with_little_room(journey, stage, folder):
 def test_under_the_home(journey, mount, stage):
     folder = mount(journey.cli.folder / "small", "-t", "tmpfs", "-o", "size=24m", "none")
     journey.cli.move_home(folder / "home")
-    writes_there = journey.cli.engine == "sqlite" or stage in ("set", "rotate")
+    writes_there = journey.cli.engine == "sqlite" or stage in ("publish", "set", "rotate")
     assert bool(try_with_little_room(journey, stage, folder)) == writes_there
 
 

@@ -1,5 +1,6 @@
 """URLs, `ql` lines and Vault's paths, under generated input."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -32,6 +33,12 @@ JUNK = words(*"/:@.?-_ #%", "..", "https://", "ssh://", "git@", "host", "a.git",
 )
 def test_a_url_names_the_folder_of_its_owner_and_repository(start, owner, name, ending, branch):
     url = f"{start}{owner}/{name}{ending}"
+    if re.search("://[^/]*@", start.partition("://")[2]):  # git would take it for a second URL
+        with pytest.raises(Refusal) as refused:
+            check_url(url, is_file=False)
+        assert refused.value.code == "url_shows_a_credential"
+        assert SECRET not in str(refused.value)
+        return
     check_url(url, is_file=False)
     assert folder_of(url, branch) == f"{owner}_{name}" + (f"_{branch}" if branch else "")
 

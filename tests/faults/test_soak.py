@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 from collections import Counter
 from itertools import pairwise
@@ -19,6 +20,7 @@ SEED = int(os.environ.get("SOAK_SEED", "1"))
 TASKS = {"quick": (1, 0), "close": (2, 1.9), "slow": (3, 7), "long": (5, 100), "rare": (20, 0)}
 STEPS = (400 * DAY, 8 * HOUR, -8 * HOUR, 20, -20)
 PAUSES = (1, 3, 8, 20, 35, 65)
+CRASH = r"PANIC.*|\(PID \d+\) (?:was terminated|exited with).*"
 
 
 class Soak:
@@ -96,7 +98,8 @@ class Soak:
 @pytest.mark.timeout(SECONDS + 300)
 def test_soak(engine, tmp_path, stack):
     clock = Clock(stack)
-    cluster = Cluster(engine, tmp_path, stack, clock)
+    # Commits are synchronous, so that no run's row is lost if a process of the server crashes.
+    cluster = Cluster(engine, tmp_path, stack, clock, settings={"fsync": "off"})
     for name, (period, seconds) in TASKS.items():
         cluster.add_probe(name, seconds, "--schedule", f"*/{period} * * * * *")
     soak, began = Soak(cluster, clock), time.time()
@@ -116,6 +119,8 @@ def test_soak(engine, tmp_path, stack):
     starts = {name: len(cluster.starts(name)) for name in TASKS}
     print(f"{engine}, seed {SEED}, {ended - began:.0f} s: {dict(soak.faults)}")
     print(f"rows: {dict(Counter(run.state for run in soak.runs.values()))}")
+    if engine == "postgres":
+        print(f"the server's crashes: {re.findall(CRASH, cluster.server.log.read_text())}")
     print(f"starts: {starts}; occurrences checked: {checked}")
     print(
         "the oldest node: {:.1f} to {:.1f} MiB, {} to {} descriptors".format(*memory, *descriptors)
