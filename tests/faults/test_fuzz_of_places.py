@@ -36,8 +36,7 @@ def test_a_url_names_the_folder_of_its_owner_and_repository(start, owner, name, 
     if re.search("://[^/]*@", start.partition("://")[2]):  # git would take it for a second URL
         with pytest.raises(Refusal) as refused:
             check_url(url, is_file=False)
-        assert refused.value.code == "url_shows_a_credential"
-        assert SECRET not in str(refused.value)
+        assert_refused_as(refused.value, "url_shows_a_credential")
         return
     check_url(url, is_file=False)
     assert folder_of(url, branch) == f"{owner}_{name}" + (f"_{branch}" if branch else "")
