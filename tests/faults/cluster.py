@@ -70,12 +70,12 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, engine, folder, stack, clock=None, server=None, settings=HASTY):
+    def __init__(self, engine, folder, stack, clock=None, server=None):
         """The store follows the clock: on PostgreSQL the server does, on SQLite each process."""
         self.folder, self._stack, self._started = folder, stack, 0
         self._prefix = clock.prefix if clock else ()
         if engine == "postgres":
-            self.server = server or stack.enter_context(Server(prefix=self._prefix, **settings))
+            self.server = server or stack.enter_context(Server(prefix=self._prefix, **HASTY))
             self.server.sql("create database ledger")
             self.cli, self._prefix = PostgresDriver(folder, self.server, "ledger", "postgres"), ()
             self.cli.ok("db", "migrate")

@@ -95,3 +95,16 @@ def test_everything_replays_on_a_promoted_standby(tmp_path):
         replays = (journey.commands["publish"], plan, journey.commands["apply"])
         assert [cli.result(*command)["status"] for command in replays] == ["existing"] * 3
         assert (journey.state(), cli.result("verify")["secrets"]) == (done, 1)
+
+
+def test_a_commit_outlives_a_crash_of_a_server_that_does_not_wait_for_its_log(tmp_path):
+    with Server(synchronous_commit="off", wal_writer_delay="10s") as server:
+        server.sql("create database ledger")
+        cli = PostgresDriver(tmp_path, server, "ledger", "postgres")
+        cli.ok("db", "migrate")
+        cli.ok("init")
+        server.sql("checkpoint")
+        cli.ok("task", "add", "kept", "--command", "true")
+        server.stop()
+        server.start()
+        assert cli.sql("select count(*) from tasks") == [(1,)]

@@ -98,8 +98,7 @@ class Soak:
 @pytest.mark.timeout(SECONDS + 300)
 def test_soak(engine, tmp_path, stack):
     clock = Clock(stack)
-    # Commits are synchronous, so that no run's row is lost if a process of the server crashes.
-    cluster = Cluster(engine, tmp_path, stack, clock, settings={"fsync": "off"})
+    cluster = Cluster(engine, tmp_path, stack, clock)
     for name, (period, seconds) in TASKS.items():
         cluster.add_probe(name, seconds, "--schedule", f"*/{period} * * * * *")
     soak, began = Soak(cluster, clock), time.time()

@@ -7,6 +7,9 @@ select pg_backend_pid() as pid;
 -- name: configure_connection
 -- JIT would compile for longer than any of our queries runs.
 select set_config('search_path', 'ql3, pg_temp', false), set_config('jit', 'off', false);
+-- A run that has started must not be forgotten in a crash, or its occurrence would run again.
+select set_config('synchronous_commit', 'local', false)
+where current_setting('synchronous_commit') = 'off';
 set lock_timeout = '5s';
 
 -- name: wait_briefly
