@@ -444,6 +444,18 @@ $$;
 
 COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'This routine makes a login known to the policy, as a user or an agent.';
 
+CREATE FUNCTION ql3.added_runs_wake_nodes() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if exists (select from added) then
+        notify ql3_work;
+    end if;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.added_runs_wake_nodes() IS 'This trigger wakes the nodes once for a batch of runs. An insert of no row wakes nobody, or two nodes that both skip a locked task would wake each other without a pause.';
+
 CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -8379,8 +8391,10 @@ CREATE FUNCTION ql3.runs_guard() RETURNS trigger
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
     AS $$
+declare
+    now_ms bigint := (table clock);
 begin
-    perform refuse('time_is_the_databases') from added, clock
+    perform refuse('time_is_the_databases') from added
     where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
     where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
@@ -15466,7 +15480,7 @@ CREATE VIEW ql3.scheduler_pulse AS
            FROM ql3.clock_fault)) AS clock_went_back,
     (EXISTS ( SELECT
            FROM ql3.runs
-          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < (clock.now_ms + 5000))))) AS has_ending_lease
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms IS NOT NULL) AND (runs.lease_until_ms < (clock.now_ms + 5000))))) AS has_ending_lease
    FROM ql3.clock,
     ql3.clock_mark;
 
@@ -17790,7 +17804,7 @@ CREATE TRIGGER wake_nodes AFTER INSERT ON ql3.notifications FOR EACH ROW EXECUTE
 
 CREATE TRIGGER wake_nodes AFTER UPDATE OF newest_audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
 
-CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.wake_nodes();
+CREATE TRIGGER wake_nodes_to_start AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.added_runs_wake_nodes();
 
 CREATE TRIGGER wake_nodes_to_stop AFTER UPDATE OF stop_requested, state ON ql3.runs FOR EACH ROW WHEN (((new.stop_requested > old.stop_requested) OR (new.state = 'lost'::text))) EXECUTE FUNCTION ql3.wake_nodes();
 
@@ -17883,6 +17897,8 @@ REVOKE ALL ON FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.added_runs_wake_nodes() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.admit_boot_runs() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.admit_boot_runs() TO ql3_runtime;

@@ -83,15 +83,18 @@ def idle_cost(targets, tasks):
 
 def bars(new_round, rounds, scratch):
     ours, peers = [], []
-    for _ in range(rounds):
+    peer = (sys.executable, Path(__file__).with_name("peer_scheduler.py"))
+    # Ours is over within a second, so one slow moment of the machine counts for more.
+    for number in range(2 * rounds + 1):
         with new_round() as targets:
             ours.append(admission_seconds(targets))
-            peer = (sys.executable, Path(__file__).with_name("peer_scheduler.py"), targets.folder)
-            peers.append(float(subprocess.check_output([*peer, str(DUE)])))
+            if number % 2:
+                peers.append(float(subprocess.check_output([*peer, targets.folder, str(DUE)])))
     with new_round() as targets:
         small, large = idle_cost(targets, 700), idle_cost(targets, 100_000)
     print(f"\n{targets.engine}, {DUE:,} triggers due at once")
     print(f"  admitted in {median(ours):.2f} s; APScheduler took {median(peers):.2f} s")
+    print(f"  our {len(ours)} rounds took from {min(ours):.2f} to {max(ours):.2f} s")
     for tasks, (cpu, mib, written) in ((700, small), (100_000, large)):
         print(f"  idle, {tasks:,} tasks: {cpu:.1f} CPU ms/s, {mib:.1f} MiB, {written} B written")
     yield "admission time / APScheduler's", median(ours) / median(peers), 1 / 20

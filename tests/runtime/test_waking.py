@@ -87,3 +87,13 @@ def test_postgres_tells_of_what_a_node_writes_with_no_audit_event(cli):
             cli.sql(statement)
             (notice,) = listener.notifies(timeout=40, stop_after=1)
             assert (notice.channel, notice.payload) == ("ql3_work", "")
+
+
+@pytest.mark.only("postgres")
+def test_an_admission_that_queues_no_run_wakes_nobody(cli):
+    with cli.plain_connection() as listener:
+        listener.execute("listen ql3_work")
+        cli.sql("select admit_runs('[]', 0), pg_notify('ql3_work', 'the only one')")
+        assert [notice.payload for notice in listener.notifies(timeout=40, stop_after=1)] == [
+            "the only one"
+        ]

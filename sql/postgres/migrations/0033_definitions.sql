@@ -2692,8 +2692,10 @@ comment on column runs.commit_id is
 
 create or replace function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    now_ms bigint := (table clock);
 begin
-    perform refuse('time_is_the_databases') from added, clock
+    perform refuse('time_is_the_databases') from added
     where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
     where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
@@ -2819,6 +2821,19 @@ end $$;
 comment on function wake_nodes is
     'This trigger wakes the nodes when its transaction commits. The message is empty, since any '
     'login may listen.';
+
+create function added_runs_wake_nodes() returns trigger
+language plpgsql as $$
+begin
+    if exists (select from added) then
+        notify ql3_work;
+    end if;
+    return null;
+end $$;
+
+comment on function added_runs_wake_nodes is
+    'This trigger wakes the nodes once for a batch of runs. An insert of no row wakes nobody, or '
+    'two nodes that both skip a locked task would wake each other without a pause.';
 
 comment on table grant_revisions is
     'Each row gives a holder one thing, or withholds it. Each variable is judged once for each '
@@ -5452,10 +5467,9 @@ for each row when (new.task_count > 0) execute function change_sets_cancel_retri
 create trigger end_runs after insert on app_revisions
 for each row when (new.revision > 1) execute function revocations_end_runs();
 
--- The nodes' own writes have no audit event. An insert of no row must wake nobody, or two nodes
--- that both skip a locked task would wake each other without a pause.
-create trigger wake_nodes_to_start after insert on runs
-for each row execute function wake_nodes();
+-- The nodes' own writes have no audit event.
+create trigger wake_nodes_to_start after insert on runs referencing new table as added
+execute function added_runs_wake_nodes();
 
 create trigger wake_nodes_to_stop after update of stop_requested, state on runs
 for each row when (new.stop_requested > old.stop_requested or new.state = 'lost')
@@ -6812,7 +6826,10 @@ select
     ) as waiting_since_ms,
     exists (table clock_fault) as clock_went_back,
     exists (
-        select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
+        select from runs
+        -- The test for null saves working out the time again for each run of a long queue.
+        where finished_at_ms is null and lease_until_ms is not null
+          and lease_until_ms < now_ms + 5000
     ) as has_ending_lease
 from clock, clock_mark;
 

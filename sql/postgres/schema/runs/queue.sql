@@ -121,7 +121,10 @@ select
     ) as waiting_since_ms,
     exists (table clock_fault) as clock_went_back,
     exists (
-        select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
+        select from runs
+        -- The test for null saves working out the time again for each run of a long queue.
+        where finished_at_ms is null and lease_until_ms is not null
+          and lease_until_ms < now_ms + 5000
     ) as has_ending_lease
 from clock, clock_mark;
 comment on view scheduler_pulse is 'This view has one row, with all that an idle scheduler reads.';

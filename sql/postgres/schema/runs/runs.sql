@@ -122,8 +122,10 @@ where state not in ('queued', 'running', 'succeeded');
 
 create function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    now_ms bigint := (table clock);
 begin
-    perform refuse('time_is_the_databases') from added, clock
+    perform refuse('time_is_the_databases') from added
     where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
     where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
