@@ -84,7 +84,7 @@ def bars(new_round, rounds, scratch):
         print(f"\n{targets.engine}\n{HEADING}")
     is_sqlite = targets.engine == "SQLite"  # whose time alone has a bar, and so several rounds
     medium = measure_panel(new_round, scratch, MEDIUM)
-    large = measure_panel(new_round, scratch, LARGE, rounds=rounds if is_sqlite else 1)
+    large = measure_panel(new_round, scratch, LARGE, rounds=2 * rounds + 1 if is_sqlite else 1)
     for job in ("publish", "adopt"):
         peak, smaller_peak = large[job][0].peak_mib, medium[job][0].peak_mib
         yield f"{job} of {LARGE:,} tasks, peak MiB", peak, targets.most_mib

@@ -79,7 +79,7 @@ def bars(new_round, _rounds, scratch):
                 "tree": partial(client.succeeds, "GET logs"),
                 "stat": lambda: all(map(os.stat, paths[MANY - OF_EACH :])),
             }
-            ms = medians_ms(works, rounds=7, each=1)
+            ms = medians_ms(works, rounds=21, each=1)
             beside_ms = slowest_beside_trees_ms(client)
             more_mib = status_mib(pid, "VmHWM") - before_mib
             tree = client.call("GET", "logs")
