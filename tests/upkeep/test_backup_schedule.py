@@ -24,8 +24,22 @@ def states(cli):
     return [state for (state,) in cli.sql("select state from backups order by audit_key")]
 
 
-def test_dated_files_push_out_only_this_stores_older_ones(cli):
-    folder = cli.folder / "new/backups"
+@pytest.fixture
+def folder(cli):
+    (made := cli.folder / "backups").mkdir()
+    return made
+
+
+@pytest.mark.parametrize("words", [("backup",), ("backup", "schedule")])
+def test_a_disk_that_is_not_mounted_gets_no_folder(cli, words):
+    (mount_point := cli.folder / "usb").mkdir()
+    on_the_disk = ("--folder", mount_point / "cron")
+    cli.refused("backup_folder_missing", *words, *on_the_disk, input=PASSPHRASE)
+    assert (list(mount_point.iterdir()), schedule(cli)["status"]) == ([], "off")
+    assert list(cli.home.glob("keyrings/backup-*")) == []
+
+
+def test_dated_files_push_out_only_this_stores_older_ones(cli, folder):
     words = ("backup", "--folder", folder, "--json")
     first = Path(json.loads(cli.ok(*words, input=PASSPHRASE))["file"])
     prefix = first.name.rpartition("-")[0]
@@ -45,8 +59,8 @@ def test_dated_files_push_out_only_this_stores_older_ones(cli):
         assert cli.run("backup", *wrong).exit_code == 2
 
 
-def test_each_change_asks_for_the_passphrase(cli):
-    words, folder = ("backup", "schedule"), cli.folder / "backups"
+def test_each_change_asks_for_the_passphrase(cli, folder):
+    words = ("backup", "schedule")
     assert (schedule(cli)["status"], "none on record" in cli.ok("status")) == ("off", True)
     cli.refused("backup_needs_a_folder", *words, "--keep", 3, input=PASSPHRASE)
     cli.refused("backup_schedule_invalid", *words, "soon", "--folder", folder, input=PASSPHRASE)
@@ -67,8 +81,8 @@ def test_each_change_asks_for_the_passphrase(cli):
 
 
 @pytest.mark.long
-def test_serve_makes_each_once_catches_up_and_tells_of_a_failure(cli, serve, webhook):
-    folder, scripts = cli.folder / "backups", cli.folder / "scripts"
+def test_serve_makes_each_once_catches_up_and_tells_of_a_failure(cli, serve, webhook, folder):
+    scripts = cli.folder / "scripts"
     scripts.mkdir()
     (scripts / "mine.sh").write_text("mine")
     cli.env["CRONLEDGER_SCRIPTS"] = str(scripts)
@@ -106,8 +120,8 @@ def test_serve_makes_each_once_catches_up_and_tells_of_a_failure(cli, serve, web
     assert not cli.result("backup", "schedule", *new)["is_running"]
 
 
-def test_a_killed_backup_is_a_failure_and_leaves_nothing(cli, serve):
-    folder, pid_file = cli.folder / "backups", cli.folder / "pid"
+def test_a_killed_backup_is_a_failure_and_leaves_nothing(cli, serve, folder):
+    pid_file = cli.folder / "pid"
     cli.change_python(
         "import gzip, os, pathlib, time\n"
         f"gzip.GzipFile.write = lambda *_: (pathlib.Path({str(pid_file)!r})"
@@ -131,8 +145,8 @@ def test_a_disk_with_no_nameless_files_is_cleared_of_dead_drafts(cli, monkeypatc
 
 
 @pytest.mark.only("postgres")
-def test_a_node_without_the_passphrase_leaves_it_to_others_and_then_says_so(cli, serve):
-    shutil.move(schedule(cli, "--folder", cli.folder / "backups")["passphrase_file"], cli.folder)
+def test_a_node_without_the_passphrase_leaves_it_to_others_and_then_says_so(cli, serve, folder):
+    shutil.move(schedule(cli, "--folder", folder)["passphrase_file"], cli.folder)
     cli.change_python(
         "from cronledger.runtime.node import backups\n"
         "backups._LEFT_TO_OTHERS_SECONDS = backups._LOOK_SECONDS = 0.5"

@@ -85,7 +85,6 @@ def back_up(
         for refusal in lost_secrets(secret_store):  # the rest is still worth saving
             give_notice(f"warning: the backup lacks a secret ({refusal.code}). {refusal.sentence}")
         if is_a_folder:
-            path.mkdir(0o700, parents=True, exist_ok=True)
             path = dated_path(store, path)
         done = write_backup(actor, secret_store, scripts_of, path, chosen, audit_key)
         report("made", len(done["left_out"]))

@@ -40,6 +40,7 @@ def _prefix_of(store: Store) -> str:
 
 
 def require_folder(folder: Path) -> None:
+    """We never make the folder, since a missing one may be on a disk that is not mounted."""
     if not folder.is_dir():
         raise Refusal("backup_folder_missing", folder=folder)
 

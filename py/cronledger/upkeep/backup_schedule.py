@@ -16,7 +16,7 @@ from cronledger.settings.values import project_zone
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize_in_store, perform
 from cronledger.upkeep.backup import Backup, lost_secrets, recording, write_backup
-from cronledger.upkeep.backup_files import dated_path, remove_older
+from cronledger.upkeep.backup_files import dated_path, remove_older, require_folder
 
 _USUAL_SCHEDULE, _USUAL_KEEP = "0 4 * * *", 7
 _FIELDS = ("schedule", "timezone", "folder", "keep", "passphrase_id")
@@ -92,7 +92,7 @@ def set_schedule(
         if not hmac.compare_digest(given.encode(), kept.encode()):
             raise Refusal("passphrase_is_another")
     if folder:
-        _make_writable_folder(folder)
+        _require_writable_folder(folder)
     _put(
         actor,
         home,
@@ -121,8 +121,8 @@ def _put(actor: Actor, home: Home, before: Row, fields: Row) -> None:
         passphrases.passphrase_file(home, before["passphrase_id"]).unlink(missing_ok=True)
 
 
-def _make_writable_folder(folder: Path) -> None:
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+def _require_writable_folder(folder: Path) -> None:
+    require_folder(folder)
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
@@ -132,8 +132,7 @@ def _make_writable_folder(folder: Path) -> None:
 def make_scheduled(store: Store, node_context: NodeContext, audit_key: int) -> Backup | None:
     """Makes a backup for `serve`. Returns None if the schedule was turned off meanwhile.
 
-    It makes no folder, since a missing one may be a disk that is not mounted. And it makes no
-    backup that lacks a secret, since that would push out those which have it.
+    It makes no backup that lacks a secret, since that would push out those which have it.
     """
     with recording(store, audit_key) as report:
         state = store.recall("backup_state")
